@@ -41,8 +41,9 @@ class Places:
         return cls(splits, np.full(rows, NOWHERE, np.int32), np.full(rows, NOWHERE, np.int8), fold)
 
     @property
-    def nbytes(self) -> int:
-        return self.device.nbytes + self.split.nbytes * (1 if self.fold is None else 2)
+    def resident_bytes(self) -> int:
+        """The splits take no memory for as long as nothing but the zeros of train is in them."""
+        return self.device.nbytes + len(self) * (int(self.split.any()) + (self.fold is not None))
 
     def __len__(self) -> int:
         return len(self.split)

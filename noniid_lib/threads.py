@@ -3,10 +3,12 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Map = Callable[[Callable[[Any], Any], Sequence[Any], int], Generator[Any, None, None]]
+"""Apply a function to each item, in order. The number is how many threads one process may use."""
 
 _FEW_ROWS = 400_000
 _MOST_THREADS = 8

@@ -43,7 +43,7 @@ class Draft:
     def start(cls, census: Census, devices: int, fed: Bools | None = None) -> Draft:
         # Every row is either settled or about to be put, so these take no memory until then.
         rows, fold = len(census.keys), np.full(len(census.keys), NOWHERE, np.int8) if census.splits.folds else None
-        places = Places(census.splits.names, np.empty(rows, code_type(devices)), np.empty(rows, np.int8), fold)
+        places = Places(census.splits.names, np.empty(rows, code_type(devices)), np.zeros(rows, np.int8), fold)
         if census.settled is not None:
             places[:] = census.settled
         fed = np.ones(devices, bool) if fed is None else fed
@@ -54,8 +54,10 @@ class Draft:
         """Give rows their device, and the split that their source is named for."""
         split = np.int8(self.census.splits.of_source[source])
         self.places.device[rows] = device
-        dropped = device.min(initial=0) == NOWHERE
-        self.places.split[rows] = np.where(device == NOWHERE, np.int8(NOWHERE), split) if dropped else split
+        if device.min(initial=0) == NOWHERE:
+            self.places.split[rows] = np.where(device == NOWHERE, np.int8(NOWHERE), split)
+        elif split or self.census.settled is not None:
+            self.places.split[rows] = split
 
     def members(self, split: int) -> Bools:
         """The devices that belong to a split."""

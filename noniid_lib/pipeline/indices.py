@@ -11,7 +11,7 @@ from noniid_lib.arrays import Ints, count_by, run_starts, stable_order
 from noniid_lib.errors import RequestError
 from noniid_lib.lake.version import Version
 from noniid_lib.pipeline.tables import read_places
-from noniid_lib.write.cargo import Placed
+from noniid_lib.write.cargo import Placed, shuffle_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class RowIndex:
     @classmethod
     def of(cls, placed: Placed, width: int, source_rows: Mapping[str, int]) -> RowIndex:
         names, shard = placed.places.splits, np.maximum(placed.places.shards(width), -1) + 1
-        order = stable_order(shard.astype(np.int64) << 32 | placed.shuffle_keys())
+        order = stable_order(shard.astype(np.int64) << 32 | shuffle_keys(placed.ranks(), placed.seed))
         firsts = dict(zip(source_rows, run_starts(np.array([*source_rows.values()])).tolist(), strict=False))
         splits = {name: (number, firsts.get(name, 0)) for number, name in enumerate(names)}
         return cls(order, run_starts(count_by(shard, len(names) * width + 1)), width, splits)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,7 @@ def encode(schema: pa.Schema, parts: Iterable[pa.Table]) -> pa.Buffer:
     """Integers are stored as deltas, which is several times faster than a dictionary or a codec, and near as small."""
     whole = [field.name for field in schema if pa.types.is_integer(field.type)]
     others = [name for name in schema.names if name not in whole]
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()  # unlike Arrow's own, it grows without a second copy
     with pq.ParquetWriter(
         sink,
         schema,
@@ -41,7 +42,7 @@ def encode(schema: pa.Schema, parts: Iterable[pa.Table]) -> pa.Buffer:
     ) as writer:
         for part in parts:
             writer.write_table(part)
-    return sink.getvalue()
+    return pa.py_buffer(sink.getvalue())
 
 
 def _texts(texts: tuple[str, ...] | list[str]) -> pa.Array:

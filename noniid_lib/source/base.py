@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from noniid_lib.errors import RequestError
@@ -17,17 +16,6 @@ if TYPE_CHECKING:
 
 BATCH_BYTES = 128 * 2**20
 """About the most that a piece yields at a time, however many rows are asked for."""
-
-
-@dataclass(frozen=True)
-class Storage:
-    """How a top-level column was stored, over all of a source's files."""
-
-    compressed: int
-    encoded: int
-    """Bytes after encoding and before compression."""
-    decoded: int
-    """An estimate of its bytes in memory."""
 
 
 class Piece(ABC):
@@ -64,8 +52,8 @@ class Source(ABC):
         """The schema of one column, with the source's metadata. It converts no other column."""
 
     @abstractmethod
-    def storage(self) -> Mapping[str, Storage]:
-        """How each column was stored."""
+    def column_bytes(self) -> Mapping[str, int]:
+        """An estimate of each top-level column in memory."""
 
     def has_utc_times(self, columns: Sequence[str]) -> bool:
         """Whether these columns have times of day, all marked as UTC. Arrow's types don't say."""

@@ -60,6 +60,12 @@ class File:
             schema = schema.append(pa.field(name, value.type))
         return schema
 
+    def read_footer(self) -> pq.FileMetaData:
+        if self.footer is not None:
+            return self.footer
+        with reading(self.entry) as opened:
+            return parquet_reader(opened).metadata
+
     def check_readable(self, path: Sequence[str]) -> None:
         """Refuse a column or field whose meaning would be lost."""
         if any(leaf[: len(path)] == tuple(path) for leaf in self.layout.intervals):

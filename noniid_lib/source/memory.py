@@ -11,7 +11,7 @@ import xxhash
 
 from noniid_lib.arrow import without_views
 from noniid_lib.places import TRAIN
-from noniid_lib.source.base import BATCH_BYTES, Piece, Source, Storage, check_rows, in_split_order
+from noniid_lib.source.base import BATCH_BYTES, Piece, Source, check_rows, in_split_order
 from noniid_lib.source.dictionaries import with_room
 from noniid_lib.source.metadata import without_range_index
 from noniid_lib.source.schema import check_names, conformed, joined_schema
@@ -80,9 +80,8 @@ class MemorySource(Source):
             return self._tables[TRAIN].schema_of(column)
         return self._column(column).schema
 
-    def storage(self) -> Mapping[str, Storage]:
-        sizes = {name: self._table[name].nbytes for name in self.schema.names}
-        return {name: Storage(size, size, size) for name, size in sizes.items()}
+    def column_bytes(self) -> Mapping[str, int]:
+        return {name: self._table[name].nbytes for name in self.schema.names}
 
     def pieces(self, rows: int) -> Sequence[Piece]:
         parts = {start: self._table.slice(start, rows) for start in range(0, self.rows, rows)}

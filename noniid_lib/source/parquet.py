@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from noniid_lib.errors import RequestError, StaleRunError, quote
 from noniid_lib.places import TRAIN
-from noniid_lib.source.base import Piece, Source, Storage, check_rows, in_split_order
+from noniid_lib.source.base import Piece, Source, check_rows, in_split_order
 from noniid_lib.source.dictionaries import with_room
 from noniid_lib.source.digest import digest_files
 from noniid_lib.source.files import File, read_footers
@@ -67,17 +67,17 @@ class ParquetSource(Source):
         return projected(self.schema, [column])
 
     @cached_property
-    def _storage(self) -> Mapping[str, Storage]:
+    def _column_bytes(self) -> Mapping[str, int]:
         return measure(self._files, self.schema)
 
-    def storage(self) -> Mapping[str, Storage]:
-        return self._storage
+    def column_bytes(self) -> Mapping[str, int]:
+        return self._column_bytes
 
     def has_utc_times(self, columns: Sequence[str]) -> bool:
         return {utc for file in self._unlike for name, utc in file.layout.utc_times if name in columns} == {True}
 
     def pieces(self, rows: int) -> Sequence[Piece]:
-        return self._pieces(rows, {name: size.decoded / self.rows for name, size in self._storage.items()})
+        return self._pieces(rows, {name: size / self.rows for name, size in self._column_bytes.items()})
 
     def _pieces(self, rows: int, widths: Mapping[str, float]) -> list[FilePiece]:
         pieces, start = [], 0

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from noniid_lib.source.base import Storage
 from noniid_lib.source.files import File
 from noniid_lib.source.pieces import Span, row_groups
 
@@ -14,28 +13,21 @@ _PROBED_GROUPS = 3
 _PROBED_ROWS = 16
 
 
-def measure(files: Sequence[File], schema: pa.Schema) -> dict[str, Storage]:
+def measure(files: Sequence[File], schema: pa.Schema) -> dict[str, int]:
     groups = row_groups(files)
     sample = groups[:: max(1, min(len(groups) // _PROBED_GROUPS, len(groups) * len(schema) // _SAMPLED_CHUNKS))]
-    compressed, encoded, names = Counter[str](), Counter[str](), schema.names
-    for span in sample:
-        assert span.file.footer is not None
-        chunks = span.file.footer.row_group(span.groups.start)
-        for name in names:
+    fixed = {field.name: _width(field.type) for field in schema}
+    encoded, varying = Counter[str](), [name for name, width in fixed.items() if width is None]
+    for span in sample if varying else ():
+        chunks = span.file.read_footer().row_group(span.groups.start)
+        for name in varying:
             for chunk in map(chunks.column, span.file.layout.leaves.get((name,), ())):
-                compressed[name] += chunk.total_compressed_size
                 encoded[name] += chunk.total_uncompressed_size
     rows = sum(sum(file.group_rows) for file in files)
     scale = rows / sum(span.rows for span in sample)
-    fixed = {field.name: _width(field.type) for field in schema}
-    varying = [name for name in names if fixed[name] is None]
     probed = _probe(sample[:: -(-len(sample) // _PROBED_GROUPS)], varying)
     return {
-        name: Storage(
-            round(compressed[name] * scale),
-            round(encoded[name] * scale),
-            round(rows * width if width else max(encoded[name] * scale, rows * probed.get(name, 16))),
-        )
+        name: round(rows * width if width else max(encoded[name] * scale, rows * probed.get(name, 16)))
         for name, width in fixed.items()
     }
 

@@ -78,6 +78,14 @@ def read(path: str) -> bytes:
         return file.read()
 
 
+def read_range(path: str, start: int, stop: int) -> bytes:
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return os.pread(file, stop - start, start)
+    finally:
+        os.close(file)
+
+
 def write(path: str, data: Data, to_keep: bool = False) -> None:
     folder = path.rpartition("/")[0]
     try:

@@ -103,6 +103,10 @@ class Location:
     def read(self) -> bytes:
         return self._store.read(self.url)
 
+    def read_range(self, start: int, stop: int) -> bytes:
+        """Part of the file, in one request."""
+        return self._store.read_range(self.url, start, stop)
+
     def write(self, data: Data, *, to_keep: bool = False) -> None:
         """Write the file and make its folders. On local disk this is neither atomic nor durable.
 

@@ -118,7 +118,7 @@ class _Reader(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         end = self._size if size < 0 else min(self._at + size, self._size)
-        data = call(self._url, "cat_file", self._url, start=self._at, end=end) if end > self._at else b""
+        data = read_range(self._url, self._at, end) if end > self._at else b""
         self._at += len(data)
         return data
 
@@ -131,6 +131,10 @@ def open_file(url: str) -> pa.NativeFile:
 
 def read(url: str) -> bytes:
     return call(url, "cat_file", url)
+
+
+def read_range(url: str, start: int, stop: int) -> bytes:
+    return call(url, "cat_file", url, start=start, end=stop)
 
 
 def write(url: str, data: Data, _to_keep: bool = False) -> None:

@@ -11,14 +11,21 @@ import numpy as np
 import pyarrow as pa
 
 from noniid_lib.arrays import Ints, run_starts
+from noniid_lib.storage.location import Location
 
 _MB = 2**20
 _COLUMN_COST = 2048
 """Starting a column of a file takes about as long as moving this many bytes."""
 _SEGMENT_BYTES = 16 * 1024
 """What one column of a batch should bring to one bucket."""
+_LEAST_READ = {True: 32 * 1024, False: _MB}
+"""Where a bucket would get less from a spill file, on disk and on S3, one more pass costs less than those reads."""
+_FAN_OUT = 16, 1024
+"""Limits on the number of buckets that one batch is sorted into."""
 _COPIES = 4
 """Of a batch or a bucket, a thread may hold the stored bytes, the rows, the sorted rows and the result."""
+_OVERHEAD = 512 * _MB
+"""Room for Parquet readers, and for what allocators retain."""
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -37,28 +44,42 @@ class Pace:
     column of every batch at every bucket costs little.
     """
 
-    spill: bool
+    held_bytes: int
+    """How much of the sorted rows may stay in memory."""
     batch_bytes: int
-    bucket: Ints
-    """Each file's bucket."""
+    levels: list[Ints]
+    """Each file's bucket. Where buckets are very many, rows reach them through larger ones, listed first."""
     scatter_threads: int
     gather_threads: int
 
     @classmethod
-    def fit(cls, file_bytes: Ints, columns: int, budget: int, io_threads: int, spill: bool) -> Pace:
+    def fit(cls, file_bytes: Ints, columns: int, budget: int, scratch: Location, spill_all: bool) -> Pace:
         total, cores = int(file_bytes.sum()), pa.cpu_count()
-        spill = spill or total > budget // 2
-        working = budget * 3 // 4 if spill else budget - total
+        held = max(budget // 4, (budget - _OVERHEAD) * 2 // 3)
+        held = 0 if spill_all or total > 4 * held else held  # larger batches then save more than a few held ones
+        working = (budget - min(total, held)) * 3 // 4
         scatter_threads = max(min(cores, working // (_COPIES * 8 * _MB)), 1)
         room = min(working // (_COPIES * scatter_threads), 128 * _MB)
         cuts = math.isqrt(total // (columns * _SEGMENT_BYTES))
-        batch = min(max(total // int(np.clip(cuts, 2 * cores, 64 * cores)), 2 * _MB), room)
+        batch = min(max(total // int(np.clip(3 * cuts, 2 * cores, 128 * cores)), 2 * _MB), room)
 
-        passed = run_starts(file_bytes + columns * _COLUMN_COST)
+        passed, threads = run_starts(file_bytes + columns * _COLUMN_COST), max(cores, scratch.io_threads)
         work = int(passed[-1])
-        buckets = max(min(2 * cuts, 64 * cores, work // (2 * _MB)), 4 * max(cores, io_threads))
-        step = min(work // buckets + 1, room)
-        bucket = np.cumsum(np.diff(passed[:-1] // step, prepend=0) > 0)
+        step = min(work // max(min(cuts, 64 * cores, work // (2 * _MB)), 4 * threads) + 1, room)
+        bucket = np.cumsum(np.diff(passed[:-1] // step, prepend=0) > 0, dtype=np.int64)
         largest = int(np.bincount(bucket, file_bytes).max()) + 1
-        gather_threads = max(min(max(cores, io_threads), working // (_COPIES * largest)), 1)
-        return cls(spill, batch, bucket.astype(np.min_scalar_type(bucket[-1])), scatter_threads, gather_threads)
+        gather_threads = max(min(threads, working // (_COPIES * largest)), 1)
+        fan_out = int(np.clip(batch // _LEAST_READ[scratch.is_local], *_FAN_OUT))
+        one_pass = held or total < _FAN_OUT[0] * batch
+        levels = [bucket] if one_pass else _levels(bucket, fan_out)
+        narrow = [level.astype(np.min_scalar_type(level[-1])) for level in levels]
+        return cls(held, batch, narrow, scatter_threads, gather_threads)
+
+
+def _levels(bucket: Ints, fan_out: int) -> list[Ints]:
+    """As few as keep to the fan-out. With one pass, reads of spill files would grow with the square of the source."""
+    count, depth = int(bucket[-1]) + 1, 1
+    while fan_out**depth < count:
+        depth += 1
+    width = math.ceil(count ** (1 / depth))
+    return [bucket // width**level for level in reversed(range(depth))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,11 @@ from noniid_lib.source.base import Source
 
 FILE_BYTES = 64 * 2**20
 """A shard that would take more memory than this is cut into several files."""
+
+
+def shuffle_keys(rank: Ints, seed: int) -> NDArray[np.uint32]:
+    """A shard's rows are sorted by these. They are all different, and owe nothing to NumPy's streams."""
+    return scramble(rank, seed, "shard order")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +39,9 @@ class Placed:
     def numbers(self) -> Ints:
         return np.arange(self.start, self.start + len(self.places))
 
-    def shuffle_keys(self) -> NDArray[np.uint32]:
-        """A shard's rows are sorted by these. They are all different, and owe nothing to NumPy's streams."""
-        return scramble(self.numbers() if self.rank is None else self.rank, self.seed, "shard order")
+    def ranks(self) -> Ints:
+        """Without ids, the source's own order serves."""
+        return np.arange(self.start, self.start + len(self.places), dtype=np.int32) if self.rank is None else self.rank
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +63,16 @@ class Cargo:
     shard_rows: Ints
     """Splits × devices."""
 
-    @property
+    @cached_property
     def row_bytes(self) -> int:
         """An estimate of a row in memory, with the key that it is sorted by."""
-        storage = self.source.storage()
-        return sum(storage[name].decoded for name in self.columns.source) // self.source.rows + 8
+        sizes = self.source.column_bytes()
+        return sum(sizes[name] for name in self.columns.source) // self.source.rows + 8
+
+    @property
+    def resident_bytes(self) -> int:
+        """Each row's place and class stay in memory."""
+        return self.placed.places.resident_bytes + self.source.rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,19 +86,20 @@ class Files:
     part: Ints
     bytes: Ints
     """An estimate of each file's size in memory."""
+    seed: int
 
     @classmethod
-    def plan(cls, shard_rows: Ints, row_bytes: int) -> Files:
+    def plan(cls, shard_rows: Ints, row_bytes: int, seed: int) -> Files:
         """It depends on the data alone, so that the budget and the executor never change a version."""
         rows = shard_rows.ravel()
         parts = np.minimum(-(-rows * row_bytes // FILE_BYTES), rows)
         shard = np.repeat(np.arange(len(rows)), parts)
         sizes = rows[shard] * row_bytes // parts[shard]
-        return cls(shard_rows.shape[1], run_starts(parts), shard, run_offsets(parts), sizes)
+        return cls(shard_rows.shape[1], run_starts(parts), shard, run_offsets(parts), sizes, seed)
 
-    def of_rows(self, shard: Ints, keys: NDArray[np.uint32]) -> Ints:
+    def of_rows(self, shard: Ints, rank: Ints) -> Ints:
         """Each row's file. A shard's parts take equal ranges of the shuffle keys."""
         first = self.first[shard]
         if not self.part.any():
             return first
-        return first + ((self.first[shard + 1] - first) * keys >> 32)
+        return first + ((self.first[shard + 1] - first) * shuffle_keys(rank, self.seed) >> 32)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from distributed import Client, SubprocessCluster, wait
 
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.write.executors import Map
+from noniid_lib.threads import Map
 
 _PATIENCE = 120
 

@@ -1,17 +1,15 @@
-"""Where the writer's two passes run."""
+"""Where the writer's passes run."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 from noniid_lib.errors import RequestError
-from noniid_lib.threads import in_threads
-
-Map = Callable[[Callable[[Any], Any], Sequence[Any], int], Generator[Any, None, None]]
-"""Apply a function to each item, in order. The number is how many threads one process may use."""
+from noniid_lib.threads import Map, in_threads
+from noniid_lib.write.budget import default_budget
 
 
 @dataclass(frozen=True)
@@ -21,6 +19,10 @@ class Resources:
     memory: int | None = None
     executor: str = "local"
     scheduler: str | None = None
+
+    @cached_property
+    def budget(self) -> int:
+        return self.memory or default_budget()
 
     @property
     def distributed(self) -> bool:

@@ -1,4 +1,4 @@
-"""The writer's second pass: put one bucket's rows in their final order, and write its files."""
+"""The writer's last pass: put one bucket's rows in their final order, and write its files."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from noniid_lib.arrays import Ints, stable_order
-from noniid_lib.arrow import take, to_numpy
+from noniid_lib.arrays import stable_order
+from noniid_lib.arrow import take
 from noniid_lib.lake.layout import shard_path
 from noniid_lib.lake.manifest import FileRecord
 from noniid_lib.lake.staging import Staging
 from noniid_lib.places import SERVER
-from noniid_lib.write.cargo import Columns, Files
-from noniid_lib.write.encoding import Encoding
-from noniid_lib.write.scatter import Store, fetch
+from noniid_lib.write.cargo import Columns, Files, shuffle_keys
+from noniid_lib.write.exchange import Parcel, Store
+from noniid_lib.write.trial import Form
 
 _BURST_BYTES = 4 * 2**20
 
@@ -35,24 +35,20 @@ class Gather:
     columns: Columns
     files: Files
     splits: tuple[str, ...]
-    encoding: Encoding
-    declared: pa.Schema | None
+    form: Form
     staging: Staging
     partition_key: str
     version: str
 
-    def __call__(self, work: tuple[int, Ints]) -> Written:
-        """The work is a bucket's first file, and its start and stop in each store."""
-        first, spans = work[0], zip(self.stores, work[1].tolist(), strict=True)
-        table = pa.concat_tables([fetch(store, start, stop) for store, (start, stop) in spans if stop > start])
-        file, keys = to_numpy(table.column(-2)), to_numpy(table.column(-1))
-        table = take(table.select(range(table.num_columns - 2)), stable_order(file.astype(np.int64) << 32 | keys))
+    def __call__(self, parcel: Parcel) -> Written:
+        table, rank, file = parcel.fetch(self.stores, self.form.transit)
+        table = take(table, stable_order(file.astype(np.int64) << 32 | shuffle_keys(rank, self.files.seed)))
         bounds = np.cumsum(np.bincount(file)).tolist()
         written, waiting, size = Written([], {}), [], 0
-        for number, (start, stop) in enumerate(pairwise([0, *bounds]), first):
+        for number, (start, stop) in enumerate(pairwise([0, *bounds]), parcel.files.start):
             written.rows.append((int(self.files.shard[number]), stop - start))
             for path, rows in self._paths(number, table.slice(start, stop - start)) if stop > start else ():
-                waiting.append((path, data := self.encoding.encode(rows, self.declared), stop - start))
+                waiting.append((path, data := self.form.encoding.encode(rows, self.form.declared), stop - start))
                 # Small files are written in bursts, so that threads wait less for the interpreter's lock.
                 if (size := size + data.size) > _BURST_BYTES:
                     written.records.update(self._put(waiting))

@@ -242,8 +242,8 @@ def test_the_digest_follows_bytes_splits_and_hive_values_but_not_paths_or_thread
 
 def test_storage_sees_through_a_dictionary_and_batches_keep_to_their_bytes(tmp_path, monkeypatch):
     source = opened(write(tmp_path / "a.parquet", {"n": range(500), "s": [{"b": b"x" * 10_000}] * 500}))
-    assert source.storage()["n"].decoded == 4000
-    assert source.storage()["s"].encoded < 50_000 and source.storage()["s"].decoded == pytest.approx(5e6, rel=0.01)
+    assert source.column_bytes()["n"] == 4000
+    assert source.column_bytes()["s"] == pytest.approx(5e6, rel=0.01)
     monkeypatch.setattr(pieces, "BATCH_BYTES", 100_000)
     assert max(table.nbytes for table in source.pieces(500)[0].read(["s"], 500)) <= 100_000
 
@@ -279,7 +279,7 @@ def test_a_run_imports_neither_pandas_nor_arrow_datasets(tmp_path):
             load_keys(source, label=label, id_column=["i"], where="f > 0", group_column="s", feature_column="f")
         load_keys(source, label="f", bins=2)
         for one in (source, memory_source({"": whole(source)}, None), memory_source({"": ["a"]}, "s")):
-            load_keys(one, label="s"), whole(one), one.digest(), one.storage()
+            load_keys(one, label="s"), whole(one), one.digest(), one.column_bytes()
         print(sorted({"pandas", "pyarrow.dataset"} & set(sys.modules)))
     """
     done = subprocess.run(

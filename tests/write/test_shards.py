@@ -1,6 +1,7 @@
 import os
 import resource
 import subprocess
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from noniid_lib import open_shards, run
-from noniid_lib.write import cargo, scatter
+from noniid_lib.storage.location import Location
+from noniid_lib.write import budget, cargo
 from noniid_lib.write.encoding import Encoding
 from tests.samples import program, recipe, sample, save
 
@@ -26,15 +28,57 @@ def test_many_devices_need_few_open_files(tmp_path, devices):
     assert (rows["device"].n_unique(), rows["id"].n_unique(), rows.height) == (devices, 3000, 3000)
 
 
-def test_a_small_budget_spills_and_changes_no_byte(tmp_path, monkeypatch):
-    frame = sample(50_000).with_columns(text=pl.col("id").cast(pl.String).str.pad_end(1000, "."))
-    spills, original = [], scatter.Batch.spill
-    monkeypatch.setattr(scatter.Batch, "spill", lambda *args: spills.append(1) or original(*args))
-    roomy = run(recipe(tmp_path / "a", frame, holdout=0.1, folds=2, where="x < 2"))
+@pytest.fixture
+def spills(monkeypatch):
+    """The folders of the spill files that are written."""
+    folders, write = [], Location.write
+
+    def noting(location, *args, **options):
+        folders.extend([location.parent.name] * location.name.endswith(".arrows"))
+        write(location, *args, **options)
+
+    monkeypatch.setattr(Location, "write", noting)
+    return folders
+
+
+@pytest.mark.parametrize(("memory", "passes"), [("64MB", 1), ("100MB", 1), ("64MB", 3)])
+def test_a_small_budget_spills_and_changes_no_byte(tmp_path, monkeypatch, spills, memory, passes):
+    frame = sample(70_000).with_columns(text=pl.col("id").cast(pl.String).str.pad_end(1000, "."))
+    keys = {"holdout": 0.1, "folds": 2, "where": "x < 2", "scheme": {"kind": "iid", "devices": 40}}
+    roomy = run(recipe(tmp_path / "a", frame, **keys))
     assert not spills
-    tight = run(recipe(tmp_path / "b", frame, holdout=0.1, folds=2, where="x < 2", memory="64MB"))
-    assert len(spills) > 4 and tight.manifest.files == roomy.manifest.files
+    if passes > 1:
+        monkeypatch.setattr(budget, "_FAN_OUT", (3, 3))
+    tight = run(recipe(tmp_path / "b", frame, **keys, memory=memory))
+    assert len(spills) > 4 and len(set(spills)) == passes and tight.manifest.files == roomy.manifest.files
     assert sorted(os.listdir(tmp_path / "b/lake")) == ["commits", "latest", "latest.json", "versions"]
+
+
+@pytest.mark.parametrize("dest", ["/lake", "s3://bucket/lake"])
+@pytest.mark.parametrize("terabytes", [0.01, 1, 10])
+def test_reads_of_spill_files_grow_no_faster_than_the_source(dest, terabytes):
+    sizes = np.full(int(terabytes * 1e12) // 50_000_000, 50_000_000)
+    pace = budget.Pace.fit(sizes, 20, 4 * 2**30, Location(dest), spill_all=True)
+    counts = [1, *(int(level[-1]) + 1 for level in pace.levels)]
+    reads = sizes.sum() / pace.batch_bytes * sum(finer / coarser for coarser, finer in pairwise(counts))
+    assert len(pace.levels) <= 3 and sizes.sum() / reads > (400_000 if "s3" in dest else 100_000)
+
+
+@pytest.mark.parametrize("kind", ["int16", "int32", "int64"])
+@pytest.mark.parametrize("memory", [None, "64MB"])
+def test_whole_numbers_come_through_whatever_range_each_batch_has(tmp_path, kind, memory):
+    rng, limits, rows = np.random.default_rng(0), np.iinfo(kind), 20_000
+    ranges = [(0, 255), (1, 256), (-1, 254), (limits.min, limits.min + 9), (limits.max - 256, limits.max)]
+    ranges += [(limits.min, limits.max), (limits.min // 2**8, limits.max // 2**8), (7, 7), (0, 0)]
+    values = np.concatenate([rng.integers(*ends, size=rows, dtype=kind, endpoint=True) for ends in ranges])
+    numbers = np.arange(len(values))
+    missing = (rng.random(len(values)) < 0.1) | (numbers >= len(values) - rows)
+    padding = pa.repeat(pa.scalar(bytes(400), pa.binary(400)), len(values))
+    table = pa.table({"id": numbers, "n": values, "gaps": pa.array(values, mask=missing), "padding": padding})
+    pq.write_table(table, tmp_path / "source.parquet", row_group_size=rows)
+    scheme = {"kind": "iid", "devices": 20}
+    run({"source": tmp_path / "source.parquet", "dest": tmp_path / "lake", "scheme": scheme, "memory": memory})
+    assert open_shards(tmp_path / "lake").pooled().drop_columns("device").sort_by("id").equals(table)
 
 
 def test_a_large_shard_is_cut_into_files_and_keeps_its_order(tmp_path, monkeypatch):

@@ -35,7 +35,7 @@ def as_text(files):
 def test_random_schemas_come_through_a_partition_unchanged(tmp_path, monkeypatch, seed):
     if seed % 2:
         fit = Pace.fit
-        monkeypatch.setattr(Pace, "fit", lambda *args: fit(*args[:-1], spill=True))
+        monkeypatch.setattr(Pace, "fit", lambda *args: fit(*args[:-1], spill_all=True))
     source = tmp_path / "source.parquet"
     pq.write_table(random_table(Random(seed), 40).append_column("id", [np.arange(40)]), source, row_group_size=7)
     version, original = through(source), pq.read_table(source)
