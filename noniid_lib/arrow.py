@@ -3,6 +3,7 @@
 pyarrow's own calls for the latter import pandas, which can take a second.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,15 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
 def take(table: pa.Table, rows: Ints) -> pa.Table:
     """These rows, which must be in range."""
     return pc.take(table, to_arrow(rows), boundscheck=False)
+
+
+def are_categorical(fields: Iterable[pa.Field]) -> list[bool]:
+    """For each leaf column beneath these fields."""
+    flags = []
+    for field in fields:
+        kind = getattr(field.type, "storage_type", field.type)
+        flags += are_categorical(map(kind.field, range(kind.num_fields))) or [pa.types.is_dictionary(kind)]
+    return flags
 
 
 def without_views(schema: pa.Schema) -> pa.Schema:

@@ -34,6 +34,7 @@ from noniid_lib.source.base import Source
 from noniid_lib.source.parquet import open_source
 from noniid_lib.storage.location import Location
 from noniid_lib.write.cargo import Columns
+from noniid_lib.write.executors import Resources
 
 Result = TypeVar("Result")
 
@@ -41,10 +42,10 @@ _STARTS = 12
 """How often a run may start again. Of writers that race to extend one parent, one wins in each round."""
 
 
-def open_paths(paths: Any, dest: Location | None = None) -> Source:
+def open_paths(paths: Any, dest: Location | None = None, room: int = 0) -> Source:
     """Open a recipe's source."""
     named = paths if isinstance(paths, dict) else {"": paths}
-    return open_source({name: [Location.parse(path) for path in inner] for name, inner in named.items()}, dest)
+    return open_source({name: [Location.parse(path) for path in inner] for name, inner in named.items()}, dest, room)
 
 
 @dataclass(eq=False)
@@ -57,7 +58,9 @@ class Reader:
 
     def source(self) -> Source:
         if self.opened is None:
-            self.opened = open_paths(self.recipe.source, Location.parse(self.recipe.dest))
+            self.opened = open_paths(
+                self.recipe.source, Location.parse(self.recipe.dest), Resources.of(self.recipe).source_room
+            )
         return self.opened
 
     def keys(self, recipe: Recipe) -> Keys:

@@ -114,8 +114,7 @@ def publish_outcome(outcome: Outcome, lake: Lake, original: Manifest | None = No
 
 
 def write(job: Job, outcome: Outcome) -> Staged:
-    recipe = job.recipe
-    return stage(outcome, job.lake, Resources(recipe.memory, recipe.executor, recipe.scheduler))
+    return stage(outcome, job.lake, Resources.of(job.recipe))
 
 
 def publish(job: Job, staged: Staged) -> Published:

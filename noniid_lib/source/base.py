@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from noniid_lib.errors import RequestError
 from noniid_lib.limits import MAX_ROWS
 from noniid_lib.places import TRAIN
+from noniid_lib.threads import Map, in_threads
 
 if TYPE_CHECKING:
     import polars as pl
@@ -74,7 +75,7 @@ class Source(ABC):
         return pl.DataFrame([self.column([name]) for name in columns])
 
     @abstractmethod
-    def digest(self) -> str:
+    def digest(self, run: Map = in_threads) -> str:
         """A digest of the source's bytes, splits and Hive values, but not of its paths. Computed once."""
 
     @abstractmethod

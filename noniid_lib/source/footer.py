@@ -40,11 +40,21 @@ def check_unchanged(entry: Entry) -> None:
 
 
 @contextmanager
-def reading(entry: Entry) -> Iterator[pa.NativeFile]:
-    """Open a listed file. Within the block, an OSError is left only where trying again may help."""
+def reading(entry: Entry, contents: bytes | None = None) -> Iterator[pa.NativeFile]:
+    """Open a listed file, or its contents if they have been read, with its errors diagnosed."""
+    with diagnosed(entry):
+        if contents:
+            yield pa.BufferReader(contents)
+        else:
+            with entry.location.open() as file:
+                yield file
+
+
+@contextmanager
+def diagnosed(entry: Entry) -> Iterator[None]:
+    """Of errors in reading a listed file, an OSError is left only where trying again may help."""
     try:
-        with entry.location.open() as file:
-            yield file
+        yield
     except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
         if isinstance(error, MemoryError):
             raise
@@ -63,9 +73,9 @@ def parquet_reader(file: pa.NativeFile, **options: Any) -> pq.ParquetReader:
     return reader
 
 
-def check_not_encrypted(file: pa.NativeFile, footer: pq.FileMetaData, entry: Entry) -> None:
+def check_not_encrypted(tail: bytes, footer: pq.FileMetaData, entry: Entry) -> None:
     """A plain footer of encrypted columns ends in a signature. Asking about such a column aborts the process."""
-    if int.from_bytes(file.read_at(4, entry.size - 8), "little") == footer.serialized_size + _SIGNATURE_BYTES:
+    if int.from_bytes(tail[-8:-4], "little") == footer.serialized_size + _SIGNATURE_BYTES:
         raise RequestError(f"{quote(entry.location)} {_ENCRYPTED}")
 
 

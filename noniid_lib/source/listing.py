@@ -4,8 +4,8 @@ import errno
 import glob
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import takewhile
+from itertools import groupby, takewhile
+from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from noniid_lib.errors import RequestError, listing, quote
@@ -13,8 +13,8 @@ from noniid_lib.places import TRAIN
 from noniid_lib.source import folders
 from noniid_lib.source.base import in_split_order
 from noniid_lib.source.footer import MAGIC, conversion_hint
+from noniid_lib.storage import disk
 from noniid_lib.storage.location import Entry, Location
-from noniid_lib.storage.store import LINK
 
 _PARQUET = re.compile(r"\.(parquet|parq|pq)(\.(gzip|gz|snappy|zstd?|lz4|brotli))?$", re.IGNORECASE)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -24,8 +24,7 @@ _BAD_PATHS = {
 }
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(NamedTuple):
     """One file of a source."""
 
     split: str
@@ -48,7 +47,9 @@ def list_files(locations: Mapping[str, Sequence[Location]], dest: Location | Non
         levels = zip(*(root.url.rstrip("/").split("/") for root, _ in found), strict=False)
         depth = len(list(takewhile(lambda parts: len(set(parts)) == 1, levels)))
         for _, entries in found:
-            files += [Listed(split, entry, _hive(entry.location.url.split("/")[depth:-1])) for entry in entries]
+            for folder, within in groupby(entries, lambda entry: entry.location.url.rpartition("/")[0]):
+                hive = _hive(folder.split("/")[depth:])
+                files += [Listed(split, entry, hive) for entry in within]
     return _distinct(files)
 
 
@@ -90,7 +91,7 @@ def _walk(folder: Location, above: tuple[str, ...] = ()) -> list[Entry]:
     if not folder.is_local:
         return entries
     above = (*above, folders.resolved(folder))
-    links = {folder / name for name, size in folder.sizes().items() if size == LINK}
+    links = set(map(Location, disk.links(folder.url)))
     for link in sorted(links - {entry.location for entry in entries} if links else ()):
         target = folders.resolved(link)
         if not any(f"{one}/".startswith(f"{target}/") for one in above):
@@ -137,7 +138,7 @@ def _distinct(files: Iterable[Listed]) -> list[Listed]:
         location = file.entry.location
         # Only files with one stamp can be one file under two names, and resolving links is slow.
         first = stamps.setdefault(file.entry.stamp, location)
-        if first != location and folders.resolved(first) == folders.resolved(location):
+        if first is not location and folders.resolved(first) == folders.resolved(location):
             location = first
         earlier = kept.setdefault((location.url, file.entry.stamp), file)
         if earlier.split != file.split:

@@ -17,6 +17,7 @@ from noniid_lib.source.metadata import without_range_index
 from noniid_lib.source.schema import check_names, conformed, joined_schema
 from noniid_lib.source.series import field_series
 from noniid_lib.source.tables import Held, held
+from noniid_lib.threads import Map, in_threads
 
 _DIGEST_ROWS = 2**16
 
@@ -106,7 +107,7 @@ class MemorySource(Source):
             sink.digest.update(self.schema.serialize())
             return sink.digest.hexdigest()  # before the footer, which names pyarrow's release
 
-    def digest(self) -> str:
+    def digest(self, run: Map = in_threads) -> str:
         return self._digest
 
     def check_unchanged(self) -> None:

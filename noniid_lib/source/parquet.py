@@ -12,31 +12,36 @@ from noniid_lib.places import TRAIN
 from noniid_lib.source.base import Piece, Source, check_rows, in_split_order
 from noniid_lib.source.dictionaries import with_room
 from noniid_lib.source.digest import digest_files
-from noniid_lib.source.files import File, read_footers
+from noniid_lib.source.files import File
 from noniid_lib.source.int96 import int96_unit
 from noniid_lib.source.listing import io_threads, list_files
+from noniid_lib.source.opening import open_files
 from noniid_lib.source.pieces import FilePiece, Span, cut, row_groups
 from noniid_lib.source.schema import joined_schema, projected
 from noniid_lib.source.series import TEXT, as_series, field_series
 from noniid_lib.source.sizes import measure
 from noniid_lib.storage.location import Location
-from noniid_lib.threads import in_threads
+from noniid_lib.threads import Map, in_threads
 
 _KEY_ROWS = 2**20
 _FEW_FILES = 100
 _SMALL_FILE_ROWS = 10_000
 
 
-def open_source(locations: Mapping[str, Sequence[Location]], dest: Location | None = None) -> Source:
-    """List each split's files, folders or globs and read their footers. The name "" stands for train."""
-    return ParquetSource(locations, dest)
+def open_source(locations: Mapping[str, Sequence[Location]], dest: Location | None = None, room: int = 0) -> Source:
+    """List each split's files, folders or globs and read their footers. The name "" stands for train.
+
+    The rows of small files may take `room` bytes of memory.
+    """
+    return ParquetSource(locations, dest, room)
 
 
 class ParquetSource(Source):
-    def __init__(self, locations: Mapping[str, Sequence[Location]], dest: Location | None) -> None:
+    def __init__(self, locations: Mapping[str, Sequence[Location]], dest: Location | None, room: int) -> None:
         self._locations = locations
         self._listed = list_files(locations, dest)
-        files = read_footers(self._listed)
+        files = open_files(self._listed, room=room)
+        self._known_digests, self._digest = [file.digest for file in files], ""
         splits = {name or TRAIN: 0 for name in in_split_order(locations)}
         for listed, file in zip(self._listed, files, strict=True):
             splits[listed.split] += sum(file.group_rows)
@@ -54,7 +59,7 @@ class ParquetSource(Source):
     def schema(self) -> pa.Schema:
         schema = self._footer_schema
         if self._int96_unit != "us":
-            schema = _joined(_with_rows(read_footers(self._listed, self._int96_unit)))
+            schema = _joined(_with_rows(open_files(self._listed, self._int96_unit)))
         return with_room(schema, self._first_rows)
 
     def _first_rows(self, column: str) -> Iterator[pa.Array]:
@@ -93,7 +98,7 @@ class ParquetSource(Source):
             file.check_readable(path)
         name, kinds = path[-1], {_stored_type(file, path) for file in self._unlike}
         kind = kinds.pop() if len(kinds) == 1 else None
-        if kind is None:
+        if kind is None or 2 * sum(file.held is not None for file in self._files) > len(self._files) + _FEW_FILES:
             return self._joined_column(path)
         if repetitive and kind in TEXT and _stored_as_codes(self._files[0], path):
             return self._stored_column(path, as_dictionary=True)
@@ -140,11 +145,8 @@ class ParquetSource(Source):
         parts = in_threads(lambda piece: list(piece.read(path[:1], _KEY_ROWS)), pieces, io_threads(self._listed))
         return field_series(path, pa.concat_tables(table for part in parts for table in part).column(0))
 
-    @cached_property
-    def _digest(self) -> str:
-        return digest_files(self._listed)
-
-    def digest(self) -> str:
+    def digest(self, run: Map = in_threads) -> str:
+        self._digest = self._digest or digest_files(self._listed, self._known_digests, run)
         return self._digest
 
     def check_unchanged(self) -> None:
@@ -152,7 +154,7 @@ class ParquetSource(Source):
             now = list_files(self._locations)
         except RequestError as error:
             raise StaleRunError(f"the source changed during the run: {error}") from error
-        if changed := {file.entry for file in now} ^ {file.entry for file in self._listed}:
+        if now != self._listed and (changed := {file.entry for file in now} ^ {file.entry for file in self._listed}):
             first = min(entry.location for entry in changed)
             raise StaleRunError(f"the source file {quote(first)} was added, removed or rewritten during the run.")
 
@@ -182,8 +184,7 @@ def _stored_type(file: File, path: Sequence[str]) -> pa.DataType | None:
 
 def _stored_as_codes(file: File, path: Sequence[str]) -> bool:
     """Whether text takes so few bytes a row that it must be codes, which can then be read without hashing."""
-    assert file.footer is not None
-    group = file.footer.row_group(file.group_rows.index(max(file.group_rows)))
+    group = file.read_footer().row_group(file.group_rows.index(max(file.group_rows)))
     return group.column(file.layout.leaves[tuple(path)][0]).total_uncompressed_size < 8 * group.num_rows
 
 
@@ -191,7 +192,8 @@ def _are_small(files: Sequence[File], path: Sequence[str], kind: pa.DataType) ->
     """Whether the footers show wide integers to fit 16 bits, in which they take a quarter of the memory."""
 
     def fits(file: File, group: int) -> bool:
-        assert file.footer is not None
+        if file.footer is None:
+            return False
         bounds = file.footer.row_group(group).column(file.layout.leaves[tuple(path)][0]).statistics
         return bool(bounds and bounds.has_min_max and -(2**15) <= bounds.min <= bounds.max < 2**15)
 

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,11 @@ class Span:
     @property
     def rows(self) -> int:
         return sum(self.file.group_rows[self.groups.start : self.groups.stop])
+
+    @property
+    def start(self) -> int:
+        """The file's number for its first row."""
+        return sum(self.file.group_rows[: self.groups.start])
 
     def head(self, leaves: Sequence[int], rows: int) -> pa.RecordBatch:
         with closing(self.batches(leaves, rows, "us")) as batches:
@@ -93,15 +99,19 @@ class FilePiece(Piece):
         schema = projected(self.schema, columns)
         width = sum(self.widths.get(name, 0) for name in columns)
         batch_rows = max(1, min(batch_rows, int(BATCH_BYTES / max(width, 1))))
-        for span in self.spans:
-            yield from self._tables(span, schema, batch_rows)
+        for held, spans in groupby(self.spans, lambda span: span.file.held and id(span.file.held.table)):
+            if held:
+                yield from _held_tables(list(spans), schema, batch_rows)
+                continue
+            for span in spans:
+                yield from self._tables(span, schema, batch_rows)
 
     def _tables(self, span: Span, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
         file = span.file
         for name in schema.names if file.layout.intervals else ():
             file.check_readable([name])
         leaves = [leaf for name in schema.names for leaf in file.layout.leaves.get((name,), ())]
-        start = sum(file.group_rows[: span.groups.start])
+        start = span.start
         for batch in span.batches(leaves, batch_rows, self.int96_unit, self.threads):
             rows = len(batch)
             if batch.schema.equals(schema):
@@ -114,6 +124,19 @@ class FilePiece(Piece):
                 arrays[name] = to_arrow(np.arange(part.start, part.stop, part.step, dtype=np.int64))
             start += rows
             yield conformed(arrays, rows, schema, file.entry.location)
+
+
+def _held_tables(spans: Sequence[Span], schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
+    """Neighbours that are held in one table, with as little work for each as can be."""
+    file, rows = spans[0].file, [span.rows for span in spans]
+    assert file.held is not None
+    table = file.held.table.slice(file.held.start + spans[0].start, sum(rows))
+    arrays = {name: table[name] for name in schema.names if (name,) in file.layout.leaves}
+    for name in file.constants.keys() & schema.names:
+        values = pa.concat_arrays([pa.repeat(span.file.constants[name], 1) for span in spans])
+        arrays[name] = values.take(to_arrow(np.repeat(np.arange(len(spans)), rows)))
+    table = conformed(arrays, len(table), schema, file.entry.location)
+    return (table.slice(start, batch_rows) for start in range(0, len(table), batch_rows))
 
 
 def row_groups(files: Sequence[File]) -> list[Span]:

@@ -36,23 +36,32 @@ def stat(path: str) -> Stat | None:
 
 
 def walk(folder: str) -> dict[str, Stat]:
-    paths = (f"{folder}/{path}" for path in sizes(folder))
-    return {path: found for path in paths if (found := stat(path))}
+    return {entry.path: found for _, entry in _beneath(folder) if (found := stat(entry.path))}
 
 
 def sizes(folder: str) -> dict[str, int]:
-    found, pending = {}, [""]
+    found = {}
+    for path, entry in _beneath(folder):
+        with suppress(FileNotFoundError):
+            found[path] = LINK if entry.is_symlink() else entry.stat().st_size
+    return found
+
+
+def links(folder: str) -> list[str]:
+    return [entry.path for _, entry in _beneath(folder) if entry.is_symlink()]
+
+
+def _beneath(folder: str) -> list[tuple[str, os.DirEntry[str]]]:
+    """Files and links at any depth, with their relative paths."""
+    found, pending = [], [""]
     while pending:
         within = pending.pop()
         with suppress(*_MISSING), os.scandir(f"{folder}/{within}") as entries:
             for entry in entries:
-                if entry.is_symlink():
-                    found[within + entry.name] = LINK
+                if entry.is_symlink() or entry.is_file():
+                    found.append((within + entry.name, entry))
                 elif entry.is_dir():
                     pending.append(f"{within}{entry.name}/")
-                elif entry.is_file():
-                    with suppress(FileNotFoundError):
-                        found[within + entry.name] = entry.stat().st_size
     return found
 
 

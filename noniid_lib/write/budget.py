@@ -61,7 +61,7 @@ class Pace:
         scatter_threads = max(min(cores, working // (_COPIES * 8 * _MB)), 1)
         room = min(working // (_COPIES * scatter_threads), 128 * _MB)
         cuts = math.isqrt(total // (columns * _SEGMENT_BYTES))
-        batch = min(max(total // int(np.clip(3 * cuts, 2 * cores, 128 * cores)), 2 * _MB), room)
+        batch = min(max(total // int(np.clip(2 * cuts, 2 * cores, 64 * cores)), 4 * _MB), room)
 
         passed, threads = run_starts(file_bytes + columns * _COLUMN_COST), max(cores, scratch.io_threads)
         work = int(passed[-1])

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from noniid_lib.arrow import are_categorical
 from noniid_lib.source.spark import with_true_record
 from noniid_lib.threads import in_threads
 
@@ -67,8 +68,7 @@ class Encoding:
 
         sizes = np.array(list(in_threads(attempt, _WAYS, pa.cpu_count())))
         # A categorical's list of categories, and their order, are stored only as its dictionary.
-        categorical = [flag for field in sample.schema for flag in _are_categorical(field.type)]
-        sizes[np.ix_([not way.dictionary for way in _WAYS], categorical)] = np.inf
+        sizes[np.ix_([not way.dictionary for way in _WAYS], are_categorical(sample.schema))] = np.inf
         quick = np.where([[way.zstd is None] for way in _WAYS], sizes, np.inf)
         gain = quick.min(axis=0) - sizes.min(axis=0)
         order = np.argsort(gain / quick.min(axis=0), kind="stable")
@@ -107,10 +107,3 @@ class Encoding:
     def _leaves(self, table: pa.Table) -> list[pq.ColumnChunkMetaData]:
         group = pq.read_metadata(pa.BufferReader(self.encode(table))).row_group(0)
         return [group.column(number) for number in range(group.num_columns)]
-
-
-def _are_categorical(kind: pa.DataType) -> list[bool]:
-    """For each leaf column beneath this type."""
-    kind = getattr(kind, "storage_type", kind)
-    fields = [kind.field(number) for number in range(kind.num_fields)]
-    return [flag for field in fields for flag in _are_categorical(field.type)] or [pa.types.is_dictionary(kind)]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from noniid_lib.errors import RequestError
+from noniid_lib.recipe.model import Recipe
 from noniid_lib.threads import Map, in_threads
 from noniid_lib.write.budget import default_budget
 
@@ -20,9 +21,18 @@ class Resources:
     executor: str = "local"
     scheduler: str | None = None
 
+    @classmethod
+    def of(cls, recipe: Recipe) -> Resources:
+        return cls(recipe.memory, recipe.executor, recipe.scheduler)
+
     @cached_property
     def budget(self) -> int:
         return self.memory or default_budget()
+
+    @property
+    def source_room(self) -> int:
+        """The memory that a source may keep the rows of small files in."""
+        return 0 if self.distributed else self.budget // 8
 
     @property
     def distributed(self) -> bool:

@@ -20,6 +20,9 @@ from noniid_lib.write.gather import Gather
 from noniid_lib.write.scatter import Refine, Scatter
 from noniid_lib.write.trial import Trial
 
+_COMPACT_ROWS = 64_000
+"""Such a batch's row numbers narrow to two bytes, and its columns nearly fill the allocator's blocks."""
+
 
 def write_shards(
     cargo: Cargo, staging: Staging, partition_key: str, version: str, resources: Resources
@@ -50,8 +53,9 @@ def _sort_into_buckets(
     cargo: Cargo, transit: pa.Schema, files: Files, pace: Pace, scratch: Location, run: Map
 ) -> tuple[list[Store], list[Parcel]]:
     buckets, *finer = map(Buckets, pace.levels)
-    batch_rows, depot = max(pace.batch_bytes // cargo.row_bytes, 1), Depot(pace.held_bytes, scratch / "0")
-    scatter = Scatter(cargo.columns, transit, files, buckets, batch_rows, depot)
+    batch_rows = max(pace.batch_bytes // cargo.row_bytes, 1)
+    batch_rows = _COMPACT_ROWS if batch_rows // _COMPACT_ROWS == 1 else batch_rows
+    scatter = Scatter(cargo.columns, transit, files, buckets, batch_rows, Depot(pace.held_bytes, scratch / "0"))
     pieces = cargo.source.pieces(batch_rows)
     work = [(piece, cargo.placed.between(piece.start, piece.start + piece.rows)) for piece in pieces]
     batches: list[Batch] = []

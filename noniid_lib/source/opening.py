@@ -1,0 +1,110 @@
+"""Opening a source's files. A small one is read once, whole, since opening it costs more than all it holds."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from noniid_lib.source.base import BATCH_BYTES
+from noniid_lib.source.files import File, Held, Layout
+from noniid_lib.source.footer import check_not_encrypted, diagnosed, parquet_reader, reading
+from noniid_lib.source.listing import Listed, io_threads
+from noniid_lib.storage.location import Entry
+from noniid_lib.threads import in_threads
+
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_SMALL_FILE = 2**18
+_WAVE = 512
+"""So many files' bytes are in memory at a time."""
+_RUN = 32
+
+
+def open_files(listed: Sequence[Listed], int96_unit: str = "us", room: int = 0) -> list[File]:
+    """The rows of small files are kept, up to about `room` bytes."""
+    opener, threads = _Opener(int96_unit, room and pa.total_allocated_bytes() + room), io_threads(listed)
+    local = all(file.entry.location.is_local for file in listed)
+    files: list[File] = []
+    for start in range(0, len(listed), _WAVE):
+        entries = [file.entry for file in listed[start : start + _WAVE]]
+        # Threads would spend longer handing the interpreter's lock round than these short calls take.
+        contents = map(_contents, entries) if local else in_threads(_contents, entries, threads)
+        work, share = list(zip(entries, contents, strict=True)), min(len(entries) // threads + 1, _RUN)
+        runs = [work[at : at + share] for at in range(0, len(work), share)]
+        files += [file for run in in_threads(opener.open_run, runs, threads) for file in run]
+    return _with_hive_values(files, listed)
+
+
+def _contents(entry: Entry) -> bytes | None:
+    if not 0 < entry.size <= _SMALL_FILE:
+        return None
+    with diagnosed(entry):
+        return entry.location.read_range(0, entry.size)
+
+
+@dataclass
+class _Opener:
+    int96_unit: str
+    ceiling: int
+    """Rows are kept until Arrow has allocated this much."""
+    layouts: list[tuple[pq.ParquetSchema, object, Layout]] = field(default_factory=list)
+
+    def open_run(self, run: Sequence[tuple[Entry, bytes | None]]) -> list[File]:
+        opened = [self._open(entry, contents) for entry, contents in run]
+        files: list[File] = []
+        for layout, group in groupby(opened, lambda one: None if one[1] is None else one[0].layout):
+            alike, tables = zip(*group, strict=True)
+            if layout is None:
+                files += alike
+                continue
+            whole, start = pa.concat_tables(tables).combine_chunks(), 0
+            for file in alike:
+                files.append(replace(file, held=Held(whole, start)))
+                start += sum(file.group_rows)
+        return files
+
+    def _open(self, entry: Entry, contents: bytes | None) -> tuple[File, pa.Table | None]:
+        with reading(entry, contents) as opened:
+            reader = parquet_reader(opened, coerce_int96_timestamp_unit=self.int96_unit)
+            footer = reader.metadata
+            check_not_encrypted(contents or opened.read_at(8, entry.size - 8), footer, entry)
+            layout, groups = self._layout(reader, entry), list(map(footer.row_group, range(footer.num_row_groups)))
+            rows = [group.num_rows for group in groups]
+            if contents is None:
+                return File(entry, layout, rows, {}, footer), None
+            file = File(entry, layout, rows, {}, digest=xxhash.xxh3_128_digest(contents))
+            most = sum(group.num_rows * group.total_byte_size for group in groups)  # if rows repeat one long value
+            if layout.plain and 0 < most <= BATCH_BYTES and pa.total_allocated_bytes() < self.ceiling:
+                with suppress(OSError, pa.ArrowException):  # damage is a fault only in a column that comes to be read
+                    table = reader.read_all(use_threads=False)
+                    return file, table if len(table) == sum(rows) else None
+            return file, None
+
+    def _layout(self, reader: pq.ParquetReader, entry: Entry) -> Layout:
+        stored, notes = reader.metadata.schema, reader.metadata.metadata
+        # Neighbours are nearly always alike, and comparing costs far less than converting.
+        for its_schema, its_notes, layout in self.layouts:
+            if its_notes == notes and its_schema.equals(stored):
+                return layout
+        layout = Layout.of(reader, entry)
+        if not layout.ranges:
+            self.layouts = [*self.layouts[-3:], (stored, notes, layout)]
+        return layout
+
+
+def _with_hive_values(files: list[File], listed: Sequence[Listed]) -> list[File]:
+    """A key is a number only if every value reads back as it was typed, so that 007 stays text."""
+    constants: list[dict[str, pa.Scalar]] = [{} for _ in files]
+    for key in dict.fromkeys(key for file in listed for key in file.hive):
+        values = pl.Series([file.hive.get(key) for file in listed], dtype=pl.String)
+        whole = all(map(_WHOLE_NUMBER.fullmatch, values.drop_nulls().unique()))
+        array = values.cast(pl.Int64).to_arrow() if whole else values.to_arrow().cast(pa.string())
+        for file, its_constants, value in zip(files, constants, array, strict=True):
+            if (key,) not in file.layout.leaves and key not in file.layout.ranges:
+                its_constants[key] = value
+    return [replace(file, constants=its) if its else file for file, its in zip(files, constants, strict=True)]
