@@ -35,7 +35,6 @@ def write_shards(
     with executor(resources) as run:
         (form,) = run(Trial.form, [Trial.of(cargo)], 1)
         stores, parcels = _sort_into_buckets(cargo, form.transit, files, pace, staging.scratch, run)
-        pa.default_memory_pool().release_unused()  # what the readers had
         gather = Gather(stores, cargo.columns, files, splits, form, staging, partition_key, version)
         rows = int(cargo.shard_rows.sum())
         with track("Writing", rows) as advance, closing(run(gather, parcels, pace.gather_threads)) as done:
