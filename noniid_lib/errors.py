@@ -34,6 +34,10 @@ def listing(values: Iterable[object], most: int = 5) -> str:
     return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known names, or else lists some."""
     names = list(known)

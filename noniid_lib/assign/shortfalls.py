@@ -7,7 +7,7 @@ import numpy as np
 from noniid_lib.arrays import count_by
 from noniid_lib.assign.draft import Draft
 from noniid_lib.counts.table import Table
-from noniid_lib.errors import InfeasibleError, quote
+from noniid_lib.errors import InfeasibleError, counted, quote
 from noniid_lib.notes import Note
 from noniid_lib.schemes.owner import Owner
 
@@ -22,12 +22,28 @@ def check_floors(draft: Draft, counts: Sequence[Table]) -> list[Note]:
         if census.method.assignment == "multinomial"
         else ""
     )
+    if census.keys.groups is not None and not excuse:
+        _check_held_out(draft, counts)
     for firm, text, way_out in _shortfalls(draft, counts):
         if firm and not excuse:
             whole = " Groups stay whole." if census.keys.groups is not None else ""
             raise InfeasibleError(f"{text}{whole} {way_out}")
         notes.append(Note("floor", f"{text} {excuse or 'The floor is only a default, and yields.'}"))
     return notes
+
+
+def _check_held_out(draft: Draft, counts: Sequence[Table]) -> None:
+    """A holdout without any row would pass for one that was made."""
+    census = draft.census
+    assert census.keys.groups is not None
+    for name in census.method.holdout or ():
+        split = census.splits.names.index(name)
+        if census.splits.floors[split] and not counts[split].value.any():
+            raise InfeasibleError(
+                f"holdout leaves {name} empty: {counted(len(census.keys.groups.values), 'whole group')} on "
+                f"{counted(draft.devices, 'device')} leave none to spare. Hold out whole devices with "
+                "holdout_devices, use fewer devices, or give a finer group_column."
+            )
 
 
 def _shortfalls(draft: Draft, counts: Sequence[Table]) -> Iterator[tuple[bool, str, str]]:

@@ -8,7 +8,7 @@ from noniid_lib.arrays import Bools, Ints, run_starts, stable_order, sum_by
 from noniid_lib.counts.flow import max_flow
 from noniid_lib.counts.rounding import round_classes, round_runs
 from noniid_lib.counts.table import Table
-from noniid_lib.errors import InfeasibleError, listing, quote
+from noniid_lib.errors import InfeasibleError, counted, listing, quote
 from noniid_lib.notes import Note
 
 _ROUNDS = 64
@@ -38,7 +38,7 @@ def repair_floors(
 
 
 def repair_notes(moved: int, split: str = "") -> tuple[Note, ...]:
-    text = f"Moved {moved:,} {f'{split} row'.strip()}{'s' * (moved > 1)} to meet the floors."
+    text = f"Moved {counted(moved, f'{split} row'.strip())} to meet the floors."
     return (Note("repair", text, moved),) if moved else ()
 
 
@@ -47,7 +47,7 @@ def check_enough_rows(rows: int, floors: Ints) -> None:
     needed = int(floors.sum())
     if needed > rows:
         most = int(floors.max())
-        each = f"{'' if floors.min() == most else 'up to '}{most:,} {'row' if most == 1 else 'rows'}"
+        each = f"{'' if floors.min() == most else 'up to '}{counted(most, 'row')}"
         way_out = "Lower min_rows or min_per_class"
         if most <= rows:
             way_out = f"Use at most {rows // most:,} devices" + (f", or {way_out.lower()}" if most > 1 else "")

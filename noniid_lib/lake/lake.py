@@ -17,7 +17,7 @@ from noniid_lib.lake.pointers import point, point_at, refuse_foreign_pointers
 from noniid_lib.lake.pruning import prune_version
 from noniid_lib.lake.records import DamagedError, manifest_fault
 from noniid_lib.lake.staging import Staging, has_leftovers
-from noniid_lib.lake.version import Version, find_version, latest_version, named_version, sizes_within, version_folder
+from noniid_lib.lake.version import Version, find_version, named_version, sizes_within, version_folder
 from noniid_lib.storage.lease import Lease
 from noniid_lib.storage.location import Location
 
@@ -44,17 +44,10 @@ class HistoryEntry:
 class Lake:
     location: Location
 
-    def latest(self) -> Version | None:
-        """What a run builds on. If the latest has been deleted by hand, that is the one before it."""
-        return latest_version(self.location) or next(iter(self.versions()), None)
-
     def latest_id(self) -> str | None:
         """Known even if that version is damaged."""
         commit = newest_commit(self.location)
         return commit.version if commit else None
-
-    def versions(self) -> list[Version]:
-        return [entry.version for entry in self.history()]
 
     def find(self, version_id: str) -> Version | None:
         return find_version(self.location, version_id)
@@ -121,8 +114,6 @@ class Lake:
         """The newest commit. A rival that has published this very version is no conflict."""
         newest = newest_commit(self.location)
         if expected is ANY or (newest.version if newest else None) in (expected, version_id):
-            return newest
-        if (latest.id if (latest := self.latest()) else None) == expected:
             return newest
         raise StaleRunError(f"another run has published to {quote(self.location)} since this one began.")
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from noniid_lib.errors import counted
 from noniid_lib.lake.manifest import Manifest, Summary
-from noniid_lib.look.scheme_prose import PROSE, amount, counted, named, series, sizes_law
+from noniid_lib.look.scheme_prose import PROSE, amount, named, series, sizes_law
 from noniid_lib.look.text import repaired_rows
 from noniid_lib.places import SERVER, TRAIN, UNSEEN
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from noniid_lib.errors import counted
+
 Keys = Mapping[str, Any]
 _LAWS = {
     "linear": "proportional to i + 1 for device i",
@@ -27,10 +29,6 @@ def series(items: Sequence[str], word: str = "and") -> str:
 def amount(value: float, things: str) -> str:
     """A recipe's number or share."""
     return f"{value * 100:.4g}% of the {things}" if value < 1 else f"{value:,.0f} of the {things}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
 
 
 def sizes_law(sizes: Any) -> str:

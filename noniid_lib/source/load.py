@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from noniid_lib.arrays import Bools, Floats, Ints, gather
-from noniid_lib.errors import RequestError, listing, quote
+from noniid_lib.errors import RequestError, counted, listing, quote
 from noniid_lib.keys import Classes, Coded, Keys
 from noniid_lib.notes import Note
 from noniid_lib.source.base import Source
@@ -54,7 +54,7 @@ class _Column:
         if series.has_nulls():
             rows = series.is_null().arg_true().head(6).to_numpy()
             raise RequestError(
-                f"{self.key}: {quote(self)} is null or NaN in {_rows(series.null_count())} (counting from 0: "
+                f"{self.key}: {quote(self)} is null or NaN in {counted(series.null_count(), 'row')} (counting from 0: "
                 f"{listing(rows if kept is None else np.flatnonzero(kept)[rows])}). Fill them in, or leave "
                 "them out with a where condition that says IS NOT NULL."
             )
@@ -85,7 +85,9 @@ def load_keys(
     notes: list[Note] = []
     kept = None if where is None else matching_rows(source, where)
     if kept is not None and (dropped := len(kept) - int(np.count_nonzero(kept))):
-        notes.append(Note("dropped", f"Dropped {_rows(dropped)} for which the where condition fails.", dropped))
+        notes.append(
+            Note("dropped", f"Dropped {counted(dropped, 'row')} for which the where condition fails.", dropped)
+        )
     origin = _origin(source, kept, "where")
     if labelled_by is None:
         classes, codes = no_classes(len(origin))
@@ -127,7 +129,9 @@ def _origin(source: Source, kept: Bools | None, cause: str) -> Ints:
     origin = np.zeros(sum(counts), np.int8)
     for split, (name, rows) in enumerate(source.splits.items()):
         if not counts[split]:
-            raise RequestError(f"{cause} leaves none of the {_rows(rows)} of {name}. Loosen it, or leave it out.")
+            raise RequestError(
+                f"{cause} leaves none of the {counted(rows, 'row')} of {name}. Loosen it, or leave it out."
+            )
         if split:
             origin[sum(counts[:split]) :] = split
     return origin
@@ -146,14 +150,14 @@ def _unlabelled(labels: pl.Series, origin: Ints, policy: Unlabelled) -> Note:
     count = labels.null_count()
     if policy == "error":
         raise RequestError(
-            f"label {quote(labels.name)} is missing in {count:,} of {_rows(len(labels))}. Set unlabelled to keep "
-            "or drop."
+            f"label {quote(labels.name)} is missing in {count:,} of {counted(len(labels), 'row')}. Set unlabelled "
+            "to keep or drop."
         )
     if not labels.head(int(np.searchsorted(origin, 1))).count():
         raise RequestError(f"label {quote(labels.name)} is missing in every train row. Choose another column.")
     if policy == "drop":
-        return Note("dropped", f"Dropped {_rows(count)} without a label.", count)
-    return Note("unlabelled", f"Kept {_rows(count)} without a label, counted as no class.", count)
+        return Note("dropped", f"Dropped {counted(count, 'row')} without a label.", count)
+    return Note("unlabelled", f"Kept {counted(count, 'row')} without a label, counted as no class.", count)
 
 
 def _classes(
@@ -185,7 +189,3 @@ def _feature(series: pl.Series) -> Floats:
             f"scheme.column: {quote(series.name)} must hold numbers or times. For categories, use the owner scheme."
         )
     return (series.to_physical() if series.dtype.is_temporal() else series).cast(pl.Float64).to_numpy()
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"

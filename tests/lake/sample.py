@@ -73,7 +73,7 @@ def snapshot(location):
 
 def assert_tidy(lake):
     """The pointers are at the newest commit, and nothing is left but whole, committed versions."""
-    root, versions = lake.location, lake.versions()
+    root, versions = lake.location, versions_of(lake)
     assert (root / "latest.json").read() == newest_commit(root).encode()
     if root.is_local:
         assert os.readlink(f"{root}/latest") == f"versions/{versions[0].id}"
@@ -97,3 +97,7 @@ def recipe(folder, dest, rows=2000, devices=4, **keys):
     (folder / "source.parquet").write(encode(table))
     scheme = {"kind": "dirichlet", "devices": devices, "alpha": 0.5}
     return {"source": f"{folder}/source.parquet", "dest": dest.url, "label": "y", "scheme": scheme, **keys}
+
+
+def versions_of(lake):
+    return [entry.version for entry in lake.history()]

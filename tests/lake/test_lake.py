@@ -20,11 +20,11 @@ SHARD = f"train/device=0/part-0-{ONE}.parquet"
 
 def test_versions_are_published_promoted_and_pruned(any_lake):
     lake = any_lake
-    assert (lake.latest(), lake.find(ONE), lake.history(), lake.prune(1)) == (None, None, [], [])
+    assert (lake.latest_id(), lake.find(ONE), lake.history(), lake.prune(1)) == (None, None, [], [])
     first, second = publish(lake, 1), publish(lake, 2)
     pointer = json.loads((lake.location / "latest.json").read())
     assert (pointer["version"], pointer["splits"]) == (TWO, {"train": f"{second.location}/train"})
-    assert lake.promote("1a") == lake.latest() == first
+    assert lake.promote("1a") == open_version(lake.location) == first
     assert [(each.version, each.commit) for each in lake.history()] == [(first, 3), (second, 2)]
     assert lake.prune(1) == [TWO]
     assert verify(first) == []
@@ -62,7 +62,7 @@ def test_a_moved_lake_works_and_learns_its_new_place(lake, tmp_path):
     publish(lake, 1)
     moved = Lake(Location(str(shutil.move(lake.location.url, tmp_path / "moved"))))
     assert verify(moved.promote(ONE)) == []
-    assert json.loads((moved.location / "latest.json").read())["location"] == moved.latest().location.url
+    assert json.loads((moved.location / "latest.json").read())["location"] == open_version(moved.location).location.url
 
 
 def test_a_run_whose_parent_is_no_longer_the_latest_publishes_nothing(lake):
@@ -116,12 +116,11 @@ def test_a_damaged_version_isnt_promoted(lake):
 
 
 def test_a_latest_version_deleted_by_hand_stops_readers_but_no_run(lake):
-    first = publish(lake, 1)
+    publish(lake, 1)
     publish(lake, 2).location.remove_tree()
     with pytest.raises(RequestError, match="lost its manifest"):
         open_version(lake.location)
-    assert lake.latest() == first
-    assert lake.commit(*stage(lake, 2), expect_latest=ONE) == open_version(lake.location)
+    assert lake.commit(*stage(lake, 2), expect_latest=TWO) == open_version(lake.location)
 
 
 def test_staged_files_that_have_gone_are_never_published(lake):
@@ -196,7 +195,7 @@ def test_a_latest_that_a_user_makes_during_a_run_is_kept_too(lake):
 
 def test_a_dest_that_is_a_file_is_refused(any_lake):
     any_lake.location.write(b"mine")
-    for use in (any_lake.latest, lambda: any_lake.stage(ONE)):
+    for use in (any_lake.latest_id, lambda: any_lake.stage(ONE)):
         with pytest.raises(RequestError, match="is a file"):
             use()
 
@@ -211,7 +210,7 @@ def test_a_dest_that_no_folder_can_have_is_refused(tmp_path):
     os.symlink("loop", tmp_path / "loop")
     for name in ("loop", "long" * 100):
         with pytest.raises(RequestError, match="can't read"):
-            Lake(Location(f"{tmp_path}/{name}")).latest()
+            Lake(Location(f"{tmp_path}/{name}")).latest_id()
 
 
 def test_a_file_system_without_links_holds_a_lake(lake, monkeypatch):

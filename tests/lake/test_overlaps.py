@@ -13,7 +13,7 @@ from noniid_lib.lake.verify import verify
 from noniid_lib.storage.location import Location
 from tests.lake import processes
 from tests.lake.processes import LONG, context, finish, start
-from tests.lake.sample import assert_tidy, assert_whole, ids, publish, recipe, version_id
+from tests.lake.sample import assert_tidy, assert_whole, ids, publish, recipe, version_id, versions_of
 
 
 def race(work, arguments, read):
@@ -42,8 +42,8 @@ def test_eight_real_runs_lose_no_version_and_a_reader_sees_only_whole_ones(any_l
     seen = []
     race(processes.run_recipe, [[plan | {"seed": seed}] for seed in (0, 0, 1, 1, 2, 3, 4, 5)], read)
     assert seen == sorted(seen)
-    assert sorted(version.manifest.recipe["seed"] for version in any_lake.versions()) == [0, 1, 2, 3, 4, 5, 99]
-    assert [verify(version) for version in any_lake.versions()] == [[]] * 7
+    assert sorted(version.manifest.recipe["seed"] for version in versions_of(any_lake)) == [0, 1, 2, 3, 4, 5, 99]
+    assert [verify(version) for version in versions_of(any_lake)] == [[]] * 7
     assert_tidy(any_lake)
 
 
@@ -72,7 +72,7 @@ def test_racing_publish_promote_and_prune_leave_a_whole_latest(any_lake):
     orders = [(1, 2, 3), (2, 3, 1), (3, 1, 2), (3, 2, 1)] * 2
     race(processes.churn, [(any_lake, order * rounds) for order in orders], read)
     assert_whole(any_lake)
-    assert all(version.intact() for version in any_lake.versions())
+    assert all(version.intact() for version in versions_of(any_lake))
     assert_tidy(any_lake)
 
 

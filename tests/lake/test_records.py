@@ -77,7 +77,7 @@ def test_a_manifest_of_a_later_format_is_neither_read_nor_mended(lake, tmp_path)
 )
 def test_a_bad_commit_is_refused(lake, tmp_path, fields, message):
     rewrite(lake.location / "commits/2.json", **fields)
-    assert_refused(lake, tmp_path, message, lambda lake: [*uses(lake), lake.latest, lambda: publish(lake, 3)])
+    assert_refused(lake, tmp_path, message, lambda lake: [*uses(lake), lambda: publish(lake, 3)])
 
 
 @pytest.mark.parametrize(
