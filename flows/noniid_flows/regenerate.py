@@ -55,8 +55,8 @@ def regenerate(
 
 def _regenerate_one(recipe: Recipe, reader: Reader) -> Published:
     job = open_source(recipe, reader)
-    if job.existing:
-        staged, cache = Staged(job.existing.manifest), "unused"
+    if job.start.existing:
+        staged, cache = Staged(job.start.existing.manifest), "unused"
     else:
         counts = count_classes(job, load_labels(job))
         solved = solve(build_problem(counts))

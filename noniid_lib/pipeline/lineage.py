@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +30,18 @@ _ROW_CHOICES = {"where", "columns", "unlabelled", "output"}
 """Keys that choose what is written, but not where it goes, and so can't contradict a parent."""
 
 
+@dataclass(frozen=True)
+class Start:
+    """What a run begins from."""
+
+    parent: Version | None
+    notes: tuple[Note, ...] = ()
+    existing: Version | None = None
+    """A whole version that answers the request already."""
+    must_rebuild: bool = False
+    """Whether the latest version is unreadable, though its rows should keep their place."""
+
+
 def readable(lake: Lake, version_id: str) -> Version | None:
     """The version, unless it is gone or its manifest is damaged: a run then makes it again."""
     try:
@@ -49,10 +62,10 @@ def readable_versions(lake: Lake) -> Iterator[Version]:
             yield found
 
 
-def find_parent(recipe: Recipe, source: Source, latest: Version | None) -> tuple[Version | None, tuple[Note, ...]]:
+def find_parent(recipe: Recipe, source: Source, latest: Version | None) -> Start:
     """The version to extend, or else a note of why rows may have moved."""
     if latest is None or recipe.extend is False:
-        return None, ()
+        return Start(None)
     changed = differing_keys(recipe, recorded_method(latest.manifest))
     if list(source.splits) != list(latest.manifest.source_rows):
         changed.append("the source's splits")
@@ -62,24 +75,56 @@ def find_parent(recipe: Recipe, source: Source, latest: Version | None) -> tuple
                 f"extend can't continue version {latest.id}, which differs in {', '.join(clashing)}. Restore "
                 "its recipe, which `noniid show --json` prints, or start afresh with extend: false."
             )
-        return latest, ()
+        return Start(latest)
     if recipe.id_column and not changed:
-        return latest, ()
+        return Start(latest)
     why = f"The recipe differs in {', '.join(changed)}" if changed else "The source has changed"
     way_out = "" if changed else " Give id_column to keep old rows in place."
-    return None, (Note("afresh", f"{why} since version {latest.id}, so rows were placed afresh.{way_out}"),)
+    return Start(None, (Note("afresh", f"{why} since version {latest.id}, so rows were placed afresh.{way_out}"),))
 
 
-def check_shrinkage(recipe: Recipe, source: Source, latest: Version | None) -> None:
-    if latest is None or recipe.max_removed is None:
-        return
-    for name, before in latest.manifest.source_rows.items():
-        now = source.splits.get(name, 0)
-        if before - now > recipe.max_removed * before + 1e-6:
-            raise RequestError(
-                f"the {name} source has shrunk from {before:,} to {now:,} rows since version {latest.id}, by "
-                f"{1 - now / before:.1%}, and max_removed is {recipe.max_removed:g}. Restore the rows, or raise it."
+@dataclass(frozen=True)
+class History:
+    lake: Lake
+    head: str | None
+    """The id of the latest version."""
+    latest: Version | None
+    """That version, or if it is unreadable, the last before it that is not."""
+
+    @classmethod
+    def of(cls, lake: Lake) -> History:
+        return cls(lake, lake.latest_id(), next(readable_versions(lake), None))
+
+    def check_shrinkage(self, recipe: Recipe, source: Source) -> None:
+        latest = self.latest
+        if self.head is None or recipe.max_removed is None:
+            return
+        if latest is None:
+            raise DamagedError(
+                f"version {self.head} has lost its manifest, so max_removed can't be checked. Run once without it."
             )
+        for name, before in latest.manifest.source_rows.items():
+            now = source.splits.get(name, 0)
+            if before - now > recipe.max_removed * before + 1e-6:
+                raise RequestError(
+                    f"the {name} source has shrunk from {before:,} to {now:,} rows since version {latest.id}, by "
+                    f"{1 - now / before:.1%}, and max_removed is {recipe.max_removed:g}. Restore the rows, or raise it."
+                )
+
+    def start(self, recipe: Recipe, request: str, usual: Start) -> Start:
+        """The usual start, unless the lake has answered this request before."""
+        latest = self.latest
+        must_rebuild = recipe.may_extend and self.head != (latest.id if latest else None)
+        # Without ids, the same request gives the same id, which the write step looks for. With them, the
+        # version to go back to may have had a parent.
+        earlier = readable_versions(self.lake) if recipe.id_column and not usual.parent else [latest] if latest else []
+        answers = (v for v in earlier if v.manifest.request == request)
+        existing = next((v for v in answers if recipe.extend is not False or not v.manifest.parent), None)
+        if existing and not existing.intact():
+            # Starting from where the damaged version did makes the very same version again.
+            before = existing.manifest.parent
+            return Start((readable(self.lake, before) or existing) if before else None, must_rebuild=must_rebuild)
+        return replace(usual, existing=None if must_rebuild else existing, must_rebuild=must_rebuild)
 
 
 def pin_model(method: AnyMethod) -> tuple[AnyMethod, Version | None]:

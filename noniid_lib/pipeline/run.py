@@ -22,11 +22,11 @@ def run(recipe: RecipeLike, **overrides: Any) -> Any:
 
 def run_one(recipe: Recipe, reader: Reader) -> Published:
     job = open_job(recipe, reader)
-    staged = Staged(job.existing.manifest) if job.existing else write(job, job.decide())
+    staged = Staged(job.start.existing.manifest) if job.start.existing else write(job, job.decide())
     with staged:
         return publish(job, staged)
 
 
 def rehearse_one(recipe: Recipe, reader: Reader) -> Outcome:
-    """What run_one would publish. It writes nothing."""
-    return open_job(recipe, reader).decide()
+    """What run_one would publish. It writes nothing, and needs no cluster."""
+    return open_job(recipe.model_copy(update={"executor": "local"}), reader).decide()

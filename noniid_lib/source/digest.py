@@ -31,7 +31,7 @@ def digest_files(listed: Sequence[Listed], known: Sequence[bytes | None], run: M
     threads = io_threads(listed)
     share = min(len(blocks) // (8 * threads) + 1, _BLOCKS_AT_ONCE)
     runs = [blocks[start : start + share] for start in range(0, len(blocks), share)]
-    found = iter([one for part in run(_digest_blocks, runs, threads) for one in part])
+    found = iter([one for part in (run(_digest_blocks, runs, threads) if runs else ()) for one in part])
     digest.update(b"".join(done or next(found) for its, done in zip(starts, known, strict=True) for _ in its))
     return digest.hexdigest()
 

@@ -72,7 +72,7 @@ class File:
     constants: Mapping[str, pa.Scalar]
     """The Hive values of columns that the file doesn't store."""
     footer: pq.FileMetaData | None = field(default=None, repr=False)
-    """A small file's isn't kept, as it may take more memory than the rows."""
+    """Most small files' aren't kept."""
     digest: bytes | None = None
     """A small file's, which was read whole."""
     held: Held | None = field(default=None, repr=False)

@@ -13,6 +13,7 @@ from noniid_lib.storage.location import Entry, Location
 
 MAGIC = b"PAR1"
 _ENCRYPTED_MAGIC = b"PARE"
+_SMALL_FILE = 2**18
 _SIGNATURE_BYTES = 28
 _ENCRYPTED = "is encrypted. Decrypt it first, with the tool that wrote it."
 _SCANS = {
@@ -39,10 +40,23 @@ def check_unchanged(entry: Entry) -> None:
         raise StaleRunError(f"the source file {quote(entry.location)} changed during the run.")
 
 
+def is_small(entry: Entry) -> bool:
+    return 0 < entry.size <= _SMALL_FILE
+
+
+def small_contents(entry: Entry) -> bytes | None:
+    """A small file's bytes, which one request fetches as quickly as any part of them."""
+    if not is_small(entry):
+        return None
+    with _diagnosed(entry):
+        return entry.location.read_range(0, entry.size)
+
+
 @contextmanager
 def reading(entry: Entry, contents: bytes | None = None) -> Iterator[pa.NativeFile]:
     """Open a listed file, or its contents if they have been read, with its errors diagnosed."""
-    with diagnosed(entry):
+    contents = contents or small_contents(entry)
+    with _diagnosed(entry):
         if contents:
             yield pa.BufferReader(contents)
         else:
@@ -51,7 +65,7 @@ def reading(entry: Entry, contents: bytes | None = None) -> Iterator[pa.NativeFi
 
 
 @contextmanager
-def diagnosed(entry: Entry) -> Iterator[None]:
+def _diagnosed(entry: Entry) -> Iterator[None]:
     """Of errors in reading a listed file, an OSError is left only where trying again may help."""
     try:
         yield

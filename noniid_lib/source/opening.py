@@ -13,38 +13,35 @@ import xxhash
 
 from noniid_lib.source.base import BATCH_BYTES
 from noniid_lib.source.files import File, Held, Layout
-from noniid_lib.source.footer import check_not_encrypted, diagnosed, parquet_reader, reading
+from noniid_lib.source.footer import check_not_encrypted, is_small, parquet_reader, reading, small_contents
 from noniid_lib.source.listing import Listed, io_threads
 from noniid_lib.storage.location import Entry
 from noniid_lib.threads import in_threads
 
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_SMALL_FILE = 2**18
+_MANY_FILES = 16
+_KEPT_FOOTERS = 256
+"""Of small files' footers, which may take more memory than their rows, only a sample is kept."""
 _WAVE = 512
 """So many files' bytes are in memory at a time."""
 _RUN = 32
 
 
 def open_files(listed: Sequence[Listed], int96_unit: str = "us", room: int = 0) -> list[File]:
-    """The rows of small files are kept, up to about `room` bytes."""
-    opener, threads = _Opener(int96_unit, room and pa.total_allocated_bytes() + room), io_threads(listed)
+    """If many files are small, their rows are kept, up to about `room` bytes."""
+    room = room if sum(is_small(file.entry) for file in listed) >= _MANY_FILES else 0
+    sampled = {file.entry.location.url for file in listed[:: len(listed) // _KEPT_FOOTERS + 1]}
+    opener, threads = _Opener(int96_unit, room and pa.total_allocated_bytes() + room, sampled), io_threads(listed)
     local = all(file.entry.location.is_local for file in listed)
     files: list[File] = []
     for start in range(0, len(listed), _WAVE):
         entries = [file.entry for file in listed[start : start + _WAVE]]
         # Threads would spend longer handing the interpreter's lock round than these short calls take.
-        contents = map(_contents, entries) if local else in_threads(_contents, entries, threads)
+        contents = map(small_contents, entries) if local else in_threads(small_contents, entries, threads)
         work, share = list(zip(entries, contents, strict=True)), min(len(entries) // threads + 1, _RUN)
         runs = [work[at : at + share] for at in range(0, len(work), share)]
         files += [file for run in in_threads(opener.open_run, runs, threads) for file in run]
     return _with_hive_values(files, listed)
-
-
-def _contents(entry: Entry) -> bytes | None:
-    if not 0 < entry.size <= _SMALL_FILE:
-        return None
-    with diagnosed(entry):
-        return entry.location.read_range(0, entry.size)
 
 
 @dataclass
@@ -52,6 +49,7 @@ class _Opener:
     int96_unit: str
     ceiling: int
     """Rows are kept until Arrow has allocated this much."""
+    sampled: set[str]
     layouts: list[tuple[pq.ParquetSchema, object, Layout]] = field(default_factory=list)
 
     def open_run(self, run: Sequence[tuple[Entry, bytes | None]]) -> list[File]:
@@ -77,7 +75,8 @@ class _Opener:
             rows = [group.num_rows for group in groups]
             if contents is None:
                 return File(entry, layout, rows, {}, footer), None
-            file = File(entry, layout, rows, {}, digest=xxhash.xxh3_128_digest(contents))
+            kept = footer if entry.location.url in self.sampled else None
+            file = File(entry, layout, rows, {}, kept, xxhash.xxh3_128_digest(contents))
             most = sum(group.num_rows * group.total_byte_size for group in groups)  # if rows repeat one long value
             if layout.plain and 0 < most <= BATCH_BYTES and pa.total_allocated_bytes() < self.ceiling:
                 with suppress(OSError, pa.ArrowException):  # damage is a fault only in a column that comes to be read

@@ -98,7 +98,7 @@ class ParquetSource(Source):
             file.check_readable(path)
         name, kinds = path[-1], {_stored_type(file, path) for file in self._unlike}
         kind = kinds.pop() if len(kinds) == 1 else None
-        if kind is None or 2 * sum(file.held is not None for file in self._files) > len(self._files) + _FEW_FILES:
+        if kind is None or any(file.held for file in self._files):
             return self._joined_column(path)
         if repetitive and kind in TEXT and _stored_as_codes(self._files[0], path):
             return self._stored_column(path, as_dictionary=True)

@@ -14,7 +14,7 @@ _PROBED_ROWS = 16
 
 
 def measure(files: Sequence[File], schema: pa.Schema) -> dict[str, int]:
-    groups = row_groups(files)
+    groups = row_groups([file for file in files if file.footer is not None] or files[:_PROBED_GROUPS])
     sample = groups[:: max(1, min(len(groups) // _PROBED_GROUPS, len(groups) * len(schema) // _SAMPLED_CHUNKS))]
     fixed = {field.name: _width(field.type) for field in schema}
     encoded, varying = Counter[str](), [name for name, width in fixed.items() if width is None]

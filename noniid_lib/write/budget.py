@@ -18,6 +18,8 @@ _COLUMN_COST = 2048
 """Starting a column of a file takes about as long as moving this many bytes."""
 _SEGMENT_BYTES = 16 * 1024
 """What one column of a batch should bring to one bucket."""
+_SEGMENT_COLUMNS = 6
+"""Cutting a batch at a bucket costs about as much again as this many columns do."""
 _LEAST_READ = {True: 32 * 1024, False: _MB}
 """Where a bucket would get less from a spill file, on disk and on S3, one more pass costs less than those reads."""
 _FAN_OUT = 16, 1024
@@ -60,12 +62,12 @@ class Pace:
         working = (budget - min(total, held)) * 3 // 4
         scatter_threads = max(min(cores, working // (_COPIES * 8 * _MB)), 1)
         room = min(working // (_COPIES * scatter_threads), 128 * _MB)
-        cuts = math.isqrt(total // (columns * _SEGMENT_BYTES))
+        cuts = math.isqrt(total // ((columns + _SEGMENT_COLUMNS) * _SEGMENT_BYTES))
         batch = min(max(total // int(np.clip(2 * cuts, 2 * cores, 64 * cores)), 4 * _MB), room)
 
         passed, threads = run_starts(file_bytes + columns * _COLUMN_COST), max(cores, scratch.io_threads)
         work = int(passed[-1])
-        step = min(work // max(min(cuts, 64 * cores, work // (2 * _MB)), 4 * threads) + 1, room)
+        step = min(work // max(min(cuts * 5 // 4, 64 * cores, work // (2 * _MB)), 4 * threads) + 1, room)
         bucket = np.cumsum(np.diff(passed[:-1] // step, prepend=0) > 0, dtype=np.int64)
         largest = int(np.bincount(bucket, file_bytes).max()) + 1
         gather_threads = max(min(threads, working // (_COPIES * largest)), 1)

@@ -12,16 +12,19 @@ import pyarrow as pa
 from distributed import Client, SubprocessCluster, wait
 
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.threads import Map
+from noniid_lib.threads import Map, in_threads
 
 _PATIENCE = 120
 
 
 @contextmanager
-def on_cluster(scheduler: str | None) -> Iterator[Map]:
+def on_cluster(scheduler: str | None, start: bool) -> Iterator[Map]:
     """Use the given scheduler, or the client that the caller has open, or else a cluster on this machine."""
     with ExitStack() as stack:
         client = stack.enter_context(_connect(scheduler)) if scheduler else _open_client()
+        if client is None and not start:
+            yield in_threads
+            return
         if client is None:
             # Unlike LocalCluster's workers, these don't import the caller's script again.
             cluster = SubprocessCluster(
@@ -38,7 +41,7 @@ def on_cluster(scheduler: str | None) -> Iterator[Map]:
         def run(work: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Generator[Any, None, None]:
             # As a task, the function reaches each worker once, and is made again if a worker dies.
             shared = client.submit(_Opaque.open, _Opaque(work), key=f"noniid-{uuid4().hex}")
-            name = f"{type(work).__name__.lower()}-{uuid4().hex}"
+            name = f"{getattr(work, '__name__', type(work).__name__).strip('_').lower()}-{uuid4().hex}"
             futures = client.map(
                 _apply, [_Opaque(item) for item in items], work=shared, key=name, pure=False, batch_size=16
             )

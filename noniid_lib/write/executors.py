@@ -40,7 +40,8 @@ class Resources:
 
 
 @contextmanager
-def executor(resources: Resources) -> Iterator[Map]:
+def executor(resources: Resources, *, start: bool = True) -> Iterator[Map]:
+    """Without `start`, threads stand in for a cluster that would have to be started on this machine."""
     if not resources.distributed:
         yield in_threads
         return
@@ -48,5 +49,5 @@ def executor(resources: Resources) -> Iterator[Map]:
         from noniid_lib.write.cluster import on_cluster
     except ModuleNotFoundError:
         raise RequestError("executor: dask needs Dask. Install noniid with its dask extra.") from None
-    with on_cluster(resources.scheduler) as run:
+    with on_cluster(resources.scheduler, start) as run:
         yield run

@@ -1,6 +1,6 @@
 """The steps of the line, but for the cached one."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 from prefect.context import FlowRunContext
 
@@ -20,7 +20,8 @@ from noniid_tasks.reporting import progress_artifact
 
 @step("open", io=True)
 def open_source(recipe: Recipe, reader: Reader) -> Job:
-    return open_job(recipe, reader)
+    with _on_runners_cluster(recipe):
+        return open_job(recipe, reader)
 
 
 @step("load", io=True)
@@ -45,13 +46,17 @@ def assign_rows(job: Job, counts: ClassCounts, plan: Plan | None) -> Outcome:
 
 @step("write", io=True)
 def write_shards(job: Job, outcome: Outcome) -> Staged:
-    # Of the task runners, only prefect-dask's has a client, which connects on first use.
-    context = FlowRunContext.get() if job.recipe.executor == "dask" and not job.recipe.scheduler else None
-    client = getattr(context.task_runner, "client", None) if context else None
-    with client.as_current() if client else nullcontext(), progress.listening(progress_artifact):
+    with _on_runners_cluster(job.recipe), progress.listening(progress_artifact):
         return publishing.write(job, outcome)
 
 
 @step("publish", io=True)
 def publish(job: Job, staged: Staged) -> Published:
     return publishing.publish(job, staged)
+
+
+def _on_runners_cluster(recipe: Recipe) -> AbstractContextManager[object]:
+    # Of the task runners, only prefect-dask's has a client, which connects on first use.
+    context = FlowRunContext.get() if recipe.executor == "dask" and not recipe.scheduler else None
+    client = getattr(context.task_runner, "client", None) if context else None
+    return client.as_current() if client else nullcontext()

@@ -2,13 +2,17 @@
 
 import os
 import signal
+import socket
 
 import polars as pl
 import pytest
 
 from noniid_lib import run
 from noniid_lib.pipeline.audit import audit
-from tests.samples import recipe, sample
+from noniid_lib.source import digest, pieces
+from noniid_lib.storage.location import Location
+from noniid_lib.write import budget
+from tests.samples import command, recipe, sample
 
 pytestmark = pytest.mark.extra
 KEYS = {"scheme": {"kind": "dirichlet", "devices": 200, "alpha": 0.3}, "holdout": 0.2, "folds": 3}
@@ -64,10 +68,31 @@ def test_a_worker_killed_midway_changes_nothing(keys, cluster, stage):
 
 
 def test_no_row_passes_through_the_driver(keys, cluster, monkeypatch):
-    from noniid_lib.write import gather, scatter
+    """The driver may look at the footer, the labels, and a few rows for their width."""
+    decoded, batches = [], pieces.Span.batches
 
-    monkeypatch.delattr(scatter.Scatter, "_sort")
-    monkeypatch.delattr(gather.Gather, "_put")
-    monkeypatch.delattr(gather, "take")
+    def counting(*args, **options):
+        for batch in batches(*args, **options):
+            decoded.append(len(batch))
+            yield batch
+
+    monkeypatch.setattr(pieces.Span, "batches", counting)
+    monkeypatch.delattr(digest, "reading")
+    monkeypatch.delattr(Location, "read_range")
     version = run(keys, executor="dask", scheduler=cluster.scheduler_address)
-    assert sum(skew.rows for skew in version.manifest.splits.values()) == 200_000
+    assert sum(skew.rows for skew in version.manifest.splits.values()) == 200_000 and 0 < sum(decoded) <= 48
+
+
+def test_rows_reach_their_buckets_in_levels_on_a_cluster(keys, cluster, monkeypatch):
+    monkeypatch.setattr(budget, "_FAN_OUT", (2, 2))
+    version = run(keys, executor="dask", scheduler=cluster.scheduler_address)
+    assert "refine" in cluster.scheduler.task_prefixes
+    assert_same_as_local(version, keys)
+
+
+def test_a_dry_run_needs_no_cluster(keys):
+    with socket.create_server(("127.0.0.1", 0)) as gone:
+        address = f"tcp://127.0.0.1:{gone.getsockname()[1]}"
+    words = ["partition", "iid", keys["source"], keys["dest"], "--devices", "3", "--dry-run"]
+    done = command("noniid", *words, "--executor", "dask", "--scheduler", address)
+    assert done.returncode == 0, done.stderr
