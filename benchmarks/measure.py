@@ -19,7 +19,6 @@ from noniid_lib.threads import in_threads
 
 OUT = DATA / "out"
 _WARMED_BYTES = 3 * 2**30
-_IDLE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -32,16 +31,13 @@ class Result:
     written: float
 
 
-def clear(warm: bool = True) -> None:
+def clear() -> None:
     shards = [*OUT.glob("device=*"), *OUT.glob("versions/*/*/device=*")]
     list(in_threads(shutil.rmtree, shards, 32))  # a disk that discards freed blocks makes each removal wait
     shutil.rmtree(OUT, ignore_errors=True)
     os.sync()
     # A virtual machine may hand idle memory back to its host, and whoever touches it next pays to regain it.
-    if warm:
-        np.ones(_WARMED_BYTES, np.uint8)
-    else:
-        time.sleep(_IDLE_SECONDS)
+    np.ones(_WARMED_BYTES, np.uint8)
 
 
 def timed(words: Sequence[object], env: dict[str, str] | None = None) -> tuple[float, str]:

@@ -68,14 +68,22 @@ class Pace:
         passed, threads = run_starts(file_bytes + columns * _COLUMN_COST), max(cores, scratch.io_threads)
         work = int(passed[-1])
         step = min(work // max(min(cuts * 5 // 4, 64 * cores, work // (2 * _MB)), 4 * threads) + 1, room)
-        bucket = np.cumsum(np.diff(passed[:-1] // step, prepend=0) > 0, dtype=np.int64)
-        largest = int(np.bincount(bucket, file_bytes).max()) + 1
+        bucket = _packed(passed, step)
+        largest = max(int(np.bincount(bucket, file_bytes).max()), 1)
         gather_threads = max(min(threads, working // (_COPIES * largest)), 1)
         fan_out = int(np.clip(batch // _LEAST_READ[scratch.is_local], *_FAN_OUT))
         one_pass = held or total < _FAN_OUT[0] * batch
         levels = [bucket] if one_pass else _levels(bucket, fan_out)
         narrow = [level.astype(np.min_scalar_type(level[-1])) for level in levels]
         return cls(held, batch, narrow, scatter_threads, gather_threads)
+
+
+def _packed(passed: Ints, size: int) -> Ints:
+    """Each file's bucket, given the bytes before each file. A bucket is within this size, or else one file."""
+    reach, firsts = np.searchsorted(passed, passed + size, "right") - 1, [0]
+    while firsts[-1] < len(passed) - 1:
+        firsts.append(max(int(reach[firsts[-1]]), firsts[-1] + 1))
+    return np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
 
 
 def _levels(bucket: Ints, fan_out: int) -> list[Ints]:
