@@ -26,6 +26,11 @@ def start_flush(file: int, size: int) -> None:
         os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def uncache(folder: str, paths: Collection[str]) -> None:
+    for path in paths:
+        _with_open(f"{folder}/{path}", lambda file: start_flush(file, os.fstat(file).st_size))
+
+
 def flush(folder: str, paths: Collection[str]) -> None:
     # One syncfs takes a quarter of the time of many fsyncs, but also waits for other programs' writes.
     if sys.platform == "linux" and len(paths) > _FEW:

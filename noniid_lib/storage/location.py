@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.storage import disk, s3
+from noniid_lib.storage import disk, durability, s3
 from noniid_lib.storage.store import Data, Store
 
 if TYPE_CHECKING:
@@ -124,6 +124,11 @@ class Location:
     def flush(self, paths: Collection[str]) -> None:
         """Make these files of this folder durable."""
         self._store.flush(self.url, paths)
+
+    def uncache(self, paths: Collection[str]) -> None:
+        """Let the system forget the contents of these files of this folder, as far as the disk has them."""
+        if self.is_local:
+            durability.uncache(self.url, paths)
 
     def move(self, paths: list[str], target: Location) -> None:
         """Move these files, all that this folder holds, so that the last arrives only when all others have.

@@ -36,12 +36,15 @@ def write_shards(
         (form,) = run(Trial.form, [Trial.of(cargo)], 1)
         stores, parcels = _sort_into_buckets(cargo, form.transit, files, pace, staging.scratch, run)
         gather = Gather(stores, cargo.columns, files, splits, form, staging, partition_key, version)
-        rows = int(cargo.shard_rows.sum())
+        rows, earlier = int(cargo.shard_rows.sum()), list[str]()
         with track("Writing", rows) as advance, closing(run(gather, parcels, pace.gather_threads)) as done:
             for bucket in done:
                 shards, file_rows = np.array(bucket.rows).T
                 np.add.at(written, shards, file_rows)
                 records.update(bucket.records)
+                if not pace.held_bytes:  # the page cache is better spent on spill files, which are yet to be read
+                    staging.files.uncache(earlier)
+                    earlier = list(bucket.records)
                 advance(int(file_rows.sum()))
     if not np.array_equal(written, cargo.shard_rows.ravel()):
         raise RuntimeError("the shards that were written differ from the count table")
