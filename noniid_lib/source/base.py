@@ -61,7 +61,7 @@ class Source(ABC):
         return False
 
     @abstractmethod
-    def pieces(self, rows: int) -> Sequence[Piece]:
+    def pieces(self, rows: int) -> Iterator[Piece]:
         """All rows in order, cut into pieces of about so many rows, as far as row groups allow."""
 
     @abstractmethod

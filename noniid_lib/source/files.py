@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -64,22 +64,21 @@ class Held(NamedTuple):
     start: int
 
 
-@dataclass(frozen=True, eq=False)
-class File:
+class File(NamedTuple):
     entry: Entry
     layout: Layout
     group_rows: Sequence[int]
     constants: Mapping[str, pa.Scalar]
     """The Hive values of columns that the file doesn't store."""
-    footer: pq.FileMetaData | None = field(default=None, repr=False)
+    footer: pq.FileMetaData | None = None
     """Most small files' aren't kept."""
     digest: bytes | None = None
     """A small file's, which was read whole."""
-    held: Held | None = field(default=None, repr=False)
+    held: Held | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Reading the footer again costs a worker less than receiving it with every piece.
-        return self.__dict__ | {"footer": None, "held": None}
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Reading the file again costs a worker less than receiving its footer or rows with every piece.
+        return File, (self.entry, self.layout, self.group_rows, self.constants)
 
     @property
     def schema(self) -> pa.Schema:

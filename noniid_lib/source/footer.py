@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import polars as pl
 import pyarrow as pa
@@ -48,36 +48,35 @@ def small_contents(entry: Entry) -> bytes | None:
     """A small file's bytes, which one request fetches as quickly as any part of them."""
     if not is_small(entry):
         return None
-    with _diagnosed(entry):
+    try:
         return entry.location.read_range(0, entry.size)
+    except OSError as error:
+        _raise_explained(entry, error)
 
 
 @contextmanager
 def reading(entry: Entry, contents: bytes | None = None) -> Iterator[pa.NativeFile]:
-    """Open a listed file, or its contents if they have been read, with its errors diagnosed."""
+    """Open a listed file, or its contents. Within the block, an OSError is left only where trying again may help."""
     contents = contents or small_contents(entry)
-    with _diagnosed(entry):
+    try:
         if contents:
             yield pa.BufferReader(contents)
         else:
             with entry.location.open() as file:
                 yield file
-
-
-@contextmanager
-def _diagnosed(entry: Entry) -> Iterator[None]:
-    """Of errors in reading a listed file, an OSError is left only where trying again may help."""
-    try:
-        yield
     except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
-        if isinstance(error, MemoryError):
-            raise
-        check_unchanged(entry)
-        if isinstance(error, PermissionError):
-            raise RequestError(f"there is no permission to read {quote(entry.location)}.") from error
-        if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
-            raise
-        raise RequestError(f"{quote(entry.location)} {_diagnosis(entry, error)}") from error
+        _raise_explained(entry, error)
+
+
+def _raise_explained(entry: Entry, error: Exception) -> NoReturn:
+    if isinstance(error, MemoryError):
+        raise error
+    check_unchanged(entry)
+    if isinstance(error, PermissionError):
+        raise RequestError(f"there is no permission to read {quote(entry.location)}.") from error
+    if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
+        raise error
+    raise RequestError(f"{quote(entry.location)} {_diagnosis(entry, error)}") from error
 
 
 def parquet_reader(file: pa.NativeFile, **options: Any) -> pq.ParquetReader:

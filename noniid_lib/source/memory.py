@@ -84,9 +84,10 @@ class MemorySource(Source):
     def column_bytes(self) -> Mapping[str, int]:
         return {name: self._table[name].nbytes for name in self.schema.names}
 
-    def pieces(self, rows: int) -> Sequence[Piece]:
-        parts = {start: self._table.slice(start, rows) for start in range(0, self.rows, rows)}
-        return [TablePiece(start, len(part), part) for start, part in parts.items()]
+    def pieces(self, rows: int) -> Iterator[Piece]:
+        for start in range(0, self.rows, rows):
+            part = self._table.slice(start, rows)
+            yield TablePiece(start, len(part), part)
 
     def column(self, path: Sequence[str], *, repetitive: bool = False) -> pl.Series:
         if len(self._tables) == 1:

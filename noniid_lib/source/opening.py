@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import polars as pl
@@ -62,7 +62,7 @@ class _Opener:
                 continue
             whole, start = pa.concat_tables(tables).combine_chunks(), 0
             for file in alike:
-                files.append(replace(file, held=Held(whole, start)))
+                files.append(file._replace(held=Held(whole, start)))
                 start += sum(file.group_rows)
         return files
 
@@ -85,7 +85,8 @@ class _Opener:
             return file, None
 
     def _layout(self, reader: pq.ParquetReader, entry: Entry) -> Layout:
-        stored, notes = reader.metadata.schema, reader.metadata.metadata
+        # The footer's own `schema` makes a cycle, which leaves it to the garbage collector.
+        stored, notes = pq.ParquetSchema(reader.metadata), reader.metadata.metadata
         # Neighbours are nearly always alike, and comparing costs far less than converting.
         for its_schema, its_notes, layout in self.layouts:
             if its_notes == notes and its_schema.equals(stored):
@@ -106,4 +107,4 @@ def _with_hive_values(files: list[File], listed: Sequence[Listed]) -> list[File]
         for file, its_constants, value in zip(files, constants, array, strict=True):
             if (key,) not in file.layout.leaves and key not in file.layout.ranges:
                 its_constants[key] = value
-    return [replace(file, constants=its) if its else file for file, its in zip(files, constants, strict=True)]
+    return [file._replace(constants=its) if its else file for file, its in zip(files, constants, strict=True)]

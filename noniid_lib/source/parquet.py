@@ -81,17 +81,16 @@ class ParquetSource(Source):
     def has_utc_times(self, columns: Sequence[str]) -> bool:
         return {utc for file in self._unlike for name, utc in file.layout.utc_times if name in columns} == {True}
 
-    def pieces(self, rows: int) -> Sequence[Piece]:
+    def pieces(self, rows: int) -> Iterator[Piece]:
         return self._pieces(rows, {name: size / self.rows for name, size in self._column_bytes.items()})
 
-    def _pieces(self, rows: int, widths: Mapping[str, float]) -> list[FilePiece]:
-        pieces, start = [], 0
+    def _pieces(self, rows: int, widths: Mapping[str, float]) -> Iterator[FilePiece]:
+        start = 0
         for spans in cut(self._files, rows):
             held = sum(span.rows for span in spans)
             threads = held > 2 * rows and held * pa.cpu_count() > self.rows
-            pieces.append(FilePiece(start, held, spans, self.schema, self._int96_unit, widths, threads))
+            yield FilePiece(start, held, spans, self.schema, self._int96_unit, widths, threads)
             start += held
-        return pieces
 
     def column(self, path: Sequence[str], *, repetitive: bool = False) -> pl.Series:
         for file in self._unlike:

@@ -58,7 +58,7 @@ def _sort_into_buckets(
     batch_rows = max(pace.batch_bytes // cargo.row_bytes, 1)
     batch_rows = _COMPACT_ROWS if batch_rows // _COMPACT_ROWS == 1 else batch_rows
     scatter = Scatter(cargo.columns, transit, files, buckets, batch_rows, Depot(pace.held_bytes, scratch / "0"))
-    pieces = cargo.source.pieces(batch_rows)
+    pieces = list(cargo.source.pieces(batch_rows))
     work = [(piece, cargo.placed.between(piece.start, piece.start + piece.rows)) for piece in pieces]
     batches: list[Batch] = []
     with track("Reading", cargo.source.rows) as advance, closing(run(scatter, work, pace.scatter_threads)) as done:

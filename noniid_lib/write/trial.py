@@ -42,7 +42,7 @@ class Trial:
         sizes = cargo.shard_rows.astype(float)
         rows = max(min(int((sizes**2).sum() / sizes.sum()), _SAMPLE_BYTES // cargo.row_bytes), 1)
         pool = max(min(8 * rows, 2 * _SAMPLE_BYTES // cargo.row_bytes), 1)
-        piece = cargo.source.pieces(pool)[0]
+        piece = next(cargo.source.pieces(pool))
         placed = cargo.placed.between(0, min(pool, piece.rows))
         return cls(piece, placed, rows, cargo.columns, cargo.source.has_utc_times(cargo.columns.source))
 

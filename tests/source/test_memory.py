@@ -112,7 +112,7 @@ def test_the_digest_follows_values_not_buffers():
 
 
 def test_a_pickled_piece_carries_only_its_rows():
-    sent = pickle.dumps(source_of(np.arange(100_000)).pieces(10)[3])
+    sent = pickle.dumps(list(source_of(np.arange(100_000)).pieces(10))[3])
     assert len(sent) < 2000
     assert next(pickle.loads(sent).read(["label"], 10))["label"].to_pylist() == list(range(30, 40))
 

@@ -46,7 +46,7 @@ def test_rows_that_are_held_equal_those_read_later(tmp_path, room, piece_rows, b
     assert (held.column_bytes(), held.digest()) == (later.column_bytes(), later.digest())
     for label in ("n", "s.text", "site"):
         assert np.array_equal(load_keys(held, label=label).label, load_keys(later, label=label).label)
-    sent = pickle.loads(pickle.dumps(held.pieces(9999)[0]))
+    sent = pickle.loads(pickle.dumps(next(held.pieces(9999))))
     assert pa.concat_tables(sent.read(held.names, 50)).equals(whole(later))
 
 

@@ -39,7 +39,7 @@ def test_pieces_cover_every_row_in_order_even_after_pickling(tmp_path, piece_row
             row_group_size=group,
         )
     seen = []
-    for piece in pickle.loads(pickle.dumps(opened(tmp_path).pieces(piece_rows))):
+    for piece in pickle.loads(pickle.dumps(list(opened(tmp_path).pieces(piece_rows)))):
         assert piece.start == len(seen)
         for table in piece.read(["x", "n"], batch_rows):
             assert table.column_names == ["x", "n"] and 0 < len(table) <= batch_rows
@@ -53,7 +53,7 @@ def test_odd_column_names_select_only_themselves(tmp_path):
     source = opened(write(tmp_path / "a.parquet", columns))
     for name, values in columns.items():
         assert source.frame([name]).to_dict(as_series=False) == {name: values}
-        assert next(source.pieces(1)[0].read([name], 1)).to_pydict() == {name: values}
+        assert next(next(source.pieces(1)).read([name], 1)).to_pydict() == {name: values}
 
 
 @pytest.mark.parametrize("names", ["ab", "ba"])
@@ -256,7 +256,7 @@ def test_storage_sees_through_a_dictionary_and_batches_keep_to_their_bytes(tmp_p
     assert source.column_bytes()["n"] == 4000
     assert source.column_bytes()["s"] == pytest.approx(5e6, rel=0.01)
     monkeypatch.setattr(pieces, "BATCH_BYTES", 100_000)
-    assert max(table.nbytes for table in source.pieces(500)[0].read(["s"], 500)) <= 100_000
+    assert max(table.nbytes for table in next(source.pieces(500)).read(["s"], 500)) <= 100_000
 
 
 @pytest.mark.extra
@@ -271,7 +271,7 @@ def test_a_row_group_of_over_2_gb_keeps_its_type(tmp_path, nested, small_first):
     table = pa.table({"blob": pa.chunked_array([column(b"", small_first), *chunks], kind)})
     source = opened(write(tmp_path / "a.parquet", table))
     rows = size = 0
-    for part in source.pieces(10**6)[0].read(["blob"], 10**6):
+    for part in next(source.pieces(10**6)).read(["blob"], 10**6):
         assert part.schema == table.schema and part.nbytes < 300 * 2**20
         rows, size = rows + len(part), size + part.nbytes
     assert rows == 2100 + small_first and size // 2**20 == 2100
