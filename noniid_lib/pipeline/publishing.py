@@ -71,7 +71,7 @@ def stage(outcome: Outcome, lake: Lake, resources: Resources, original: Manifest
     try:
         with ThreadPoolExecutor(1) as beside:
             side_files, files = beside.submit(_write_tables, outcome, staging), {}
-            if len(outcome.places) > _MANY_ROWS:
+            if len(outcome.places) > _MANY_ROWS and not resources.distributed:
                 side_files.result()  # they are large, so they had better not share the memory with the writer
                 pa.default_memory_pool().release_unused()
             if outcome.method.output == "shards":
