@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 
 from noniid_lib.arrow import are_categorical
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.source.footer import parquet_reader, reading
 from noniid_lib.source.metadata import without_range_index
 from noniid_lib.source.schema import check_names
 from noniid_lib.source.spark import with_instants
@@ -33,6 +32,8 @@ class Layout:
     """The paths of INTERVAL leaves, which Arrow takes for plain bytes."""
     utc_times: Sequence[tuple[str, bool]]
     """For each leaf with times of day, its column and whether they are marked as UTC."""
+    varying: Sequence[int]
+    """The leaves of text, bytes and nested columns."""
     plain: bool
     """Whether it has no list, whose size no footer bounds, no categorical, and nothing to mend, add or refuse."""
 
@@ -52,8 +53,13 @@ class Layout:
         flat = {paths[leaf][0]: leaf for leaf in int96 if len(paths[leaf]) == 1}
         flat = {name: leaf for name, leaf in flat.items() if not pa.types.is_nested(schema.field(name).type)}
         lists = any(column.max_repetition_level for column in stored)
+        varying = [
+            leaf
+            for leaf, (path, column) in enumerate(zip(paths, stored, strict=True))
+            if column.physical_type == "BYTE_ARRAY" or len(path) > 1 or column.max_repetition_level
+        ]
         plain = not (int96 or ranges or intervals or lists or any(are_categorical(schema)))
-        return cls(with_instants(schema, int96), leaves, int96, flat, ranges, intervals, times, plain)
+        return cls(with_instants(schema, int96), leaves, int96, flat, ranges, intervals, times, varying, plain)
 
 
 class Held(NamedTuple):
@@ -71,7 +77,9 @@ class File(NamedTuple):
     constants: Mapping[str, pa.Scalar]
     """The Hive values of columns that the file doesn't store."""
     footer: pq.FileMetaData | None = None
-    """Most small files' aren't kept."""
+    """Not kept where small files are many, as it may take more memory than their rows."""
+    varying_bytes: Sequence[Mapping[int, int]] = ()
+    """In its place, each row group's encoded bytes in the layout's varying leaves."""
     digest: bytes | None = None
     """A small file's, which was read whole."""
     held: Held | None = None
@@ -87,11 +95,11 @@ class File(NamedTuple):
             schema = schema.append(pa.field(name, value.type))
         return schema
 
-    def read_footer(self) -> pq.FileMetaData:
-        if self.footer is not None:
-            return self.footer
-        with reading(self.entry) as opened:
-            return parquet_reader(opened).metadata
+    def encoded_bytes(self, group: int, leaves: Sequence[int]) -> int:
+        """The size of text, bytes or nested values, before compression."""
+        if self.footer is None:
+            return sum(self.varying_bytes[group].get(leaf, 0) for leaf in leaves)
+        return sum(chunk.total_uncompressed_size for chunk in map(self.footer.row_group(group).column, leaves))
 
     def check_readable(self, path: Sequence[str]) -> None:
         """Refuse a column or field whose meaning would be lost."""

@@ -21,7 +21,6 @@ from noniid_lib.threads import in_threads
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MANY_FILES = 16
 _KEPT_FOOTERS = 256
-"""Of small files' footers, which may take more memory than their rows, only a sample is kept."""
 _WAVE = 512
 """So many files' bytes are in memory at a time."""
 _RUN = 32
@@ -29,9 +28,9 @@ _RUN = 32
 
 def open_files(listed: Sequence[Listed], int96_unit: str = "us", room: int = 0) -> list[File]:
     """If many files are small, their rows are kept, up to about `room` bytes."""
-    room = room if sum(is_small(file.entry) for file in listed) >= _MANY_FILES else 0
-    sampled = {file.entry.location.url for file in listed[:: len(listed) // _KEPT_FOOTERS + 1]}
-    opener, threads = _Opener(int96_unit, room and pa.total_allocated_bytes() + room, sampled), io_threads(listed)
+    small, threads = sum(is_small(file.entry) for file in listed), io_threads(listed)
+    ceiling = pa.total_allocated_bytes() + room if room and small >= _MANY_FILES else 0
+    opener = _Opener(int96_unit, ceiling, keeps_footers=small <= _KEPT_FOOTERS)
     local = all(file.entry.location.is_local for file in listed)
     files: list[File] = []
     for start in range(0, len(listed), _WAVE):
@@ -49,7 +48,7 @@ class _Opener:
     int96_unit: str
     ceiling: int
     """Rows are kept until Arrow has allocated this much."""
-    sampled: set[str]
+    keeps_footers: bool
     layouts: list[tuple[pq.ParquetSchema, object, Layout]] = field(default_factory=list)
 
     def open_run(self, run: Sequence[tuple[Entry, bytes | None]]) -> list[File]:
@@ -75,10 +74,11 @@ class _Opener:
             rows = [group.num_rows for group in groups]
             if contents is None:
                 return File(entry, layout, rows, {}, footer), None
-            kept = footer if entry.location.url in self.sampled else None
-            file = File(entry, layout, rows, {}, kept, xxhash.xxh3_128_digest(contents))
+            sizes = [{leaf: group.column(leaf).total_uncompressed_size for leaf in layout.varying} for group in groups]
+            kept, digest = footer if self.keeps_footers else None, xxhash.xxh3_128_digest(contents)
+            file = File(entry, layout, rows, {}, kept, sizes, digest)
             most = sum(group.num_rows * group.total_byte_size for group in groups)  # if rows repeat one long value
-            if layout.plain and 0 < most <= BATCH_BYTES and pa.total_allocated_bytes() < self.ceiling:
+            if layout.plain and 0 < most <= min(BATCH_BYTES, self.ceiling - pa.total_allocated_bytes()):
                 with suppress(OSError, pa.ArrowException):  # damage is a fault only in a column that comes to be read
                     table = reader.read_all(use_threads=False)
                     return file, table if len(table) == sum(rows) else None

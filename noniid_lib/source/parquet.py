@@ -183,8 +183,8 @@ def _stored_type(file: File, path: Sequence[str]) -> pa.DataType | None:
 
 def _stored_as_codes(file: File, path: Sequence[str]) -> bool:
     """Whether text takes so few bytes a row that it must be codes, which can then be read without hashing."""
-    group = file.read_footer().row_group(file.group_rows.index(max(file.group_rows)))
-    return group.column(file.layout.leaves[tuple(path)][0]).total_uncompressed_size < 8 * group.num_rows
+    rows = max(file.group_rows)
+    return file.encoded_bytes(file.group_rows.index(rows), file.layout.leaves[tuple(path)]) < 8 * rows
 
 
 def _are_small(files: Sequence[File], path: Sequence[str], kind: pa.DataType) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from noniid_lib.arrow import to_arrow
+from noniid_lib.errors import RequestError
 from noniid_lib.source.base import BATCH_BYTES, Piece
 from noniid_lib.source.files import File
 from noniid_lib.source.footer import check_unchanged, parquet_reader, reading
@@ -47,7 +48,9 @@ class Span(NamedTuple):
         """These Parquet columns as the file has them, at most so many rows at a time."""
         entry = self.file.entry
         with reading(entry) as opened:
-            footer = self.file.footer or parquet_reader(opened).metadata
+            if (footer := self.file.footer) is None:
+                footer = parquet_reader(opened).metadata
+                check_unchanged(entry)  # or it may have other row groups
             groups = [footer.row_group(group) for group in self.groups]
             size = sum(group.total_byte_size for group in groups)
             widest = max(group.total_byte_size // max(group.num_rows, 1) for group in groups)
@@ -99,9 +102,10 @@ class FilePiece(Piece):
         schema = projected(self.schema, columns)
         width = sum(self.widths.get(name, 0) for name in columns)
         batch_rows = max(1, min(batch_rows, int(BATCH_BYTES / max(width, 1))))
-        for held, spans in groupby(self.spans, lambda span: span.file.held and id(span.file.held.table)):
-            if held:
-                yield from _held_tables(list(spans), schema, batch_rows)
+        for _, group in groupby(self.spans, lambda span: id(span.file.held.table) if span.file.held else None):
+            spans = list(group)
+            if (table := _held_table(spans, schema)) is not None:
+                yield from (table.slice(start, batch_rows) for start in range(0, len(table), batch_rows))
                 continue
             for span in spans:
                 yield from self._tables(span, schema, batch_rows)
@@ -126,17 +130,20 @@ class FilePiece(Piece):
             yield conformed(arrays, rows, schema, file.entry.location)
 
 
-def _held_tables(spans: Sequence[Span], schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
-    """Neighbours that are held in one table, with as little work for each as can be."""
+def _held_table(spans: Sequence[Span], schema: pa.Schema) -> pa.Table | None:
+    """The rows of neighbours, if they are held in one table, with as little work for each as can be."""
     file, rows = spans[0].file, [span.rows for span in spans]
-    assert file.held is not None
+    if file.held is None:
+        return None
     table = file.held.table.slice(file.held.start + spans[0].start, sum(rows))
     arrays = {name: table[name] for name in schema.names if (name,) in file.layout.leaves}
     for name in file.constants.keys() & schema.names:
         values = pa.concat_arrays([pa.repeat(span.file.constants[name], 1) for span in spans])
         arrays[name] = values.take(to_arrow(np.repeat(np.arange(len(spans)), rows)))
-    table = conformed(arrays, len(table), schema, file.entry.location)
-    return (table.slice(start, batch_rows) for start in range(0, len(table), batch_rows))
+    try:
+        return conformed(arrays, len(table), schema, file.entry.location)
+    except RequestError:
+        return None  # read one by one, they show which is at fault
 
 
 def row_groups(files: Sequence[File]) -> list[Span]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 
 import pyarrow as pa
 
@@ -14,15 +15,12 @@ _PROBED_ROWS = 16
 
 
 def measure(files: Sequence[File], schema: pa.Schema) -> dict[str, int]:
-    groups = row_groups([file for file in files if file.footer is not None] or files[:_PROBED_GROUPS])
+    groups = row_groups(files)
     sample = groups[:: max(1, min(len(groups) // _PROBED_GROUPS, len(groups) * len(schema) // _SAMPLED_CHUNKS))]
     fixed = {field.name: _width(field.type) for field in schema}
     encoded, varying = Counter[str](), [name for name, width in fixed.items() if width is None]
-    for span in sample if varying else ():
-        chunks = span.file.read_footer().row_group(span.groups.start)
-        for name in varying:
-            for chunk in map(chunks.column, span.file.layout.leaves.get((name,), ())):
-                encoded[name] += chunk.total_uncompressed_size
+    for span, name in product(sample, varying):
+        encoded[name] += span.file.encoded_bytes(span.groups.start, span.file.layout.leaves.get((name,), ()))
     rows = sum(sum(file.group_rows) for file in files)
     scale = rows / sum(span.rows for span in sample)
     probed = _probe(sample[:: -(-len(sample) // _PROBED_GROUPS)], varying)

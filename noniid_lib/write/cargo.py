@@ -41,7 +41,7 @@ class Placed:
 
     def ranks(self) -> Ints:
         """Without ids, the source's own order serves."""
-        return np.arange(self.start, self.start + len(self.places), dtype=np.int32) if self.rank is None else self.rank
+        return self.numbers().astype(np.int32) if self.rank is None else self.rank
 
 
 @dataclass(frozen=True, eq=False)

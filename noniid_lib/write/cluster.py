@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import logging
+import pickle
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -40,7 +42,7 @@ def on_cluster(scheduler: str | None, start: bool) -> Iterator[Map]:
 
         def run(work: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Generator[Any, None, None]:
             # As a task, the function reaches each worker once, and is made again if a worker dies.
-            shared = client.submit(_Opaque.open, _Opaque(work), key=f"noniid-{uuid4().hex}")
+            shared = client.submit(_itself, _Opaque(work), key=f"noniid-{uuid4().hex}")
             name = f"{getattr(work, '__name__', type(work).__name__).strip('_').lower()}-{uuid4().hex}"
             futures = client.map(
                 _apply, [_Opaque(item) for item in items], work=shared, key=name, pure=False, batch_size=16
@@ -51,7 +53,7 @@ def on_cluster(scheduler: str | None, start: bool) -> Iterator[Map]:
                 client.cancel(futures)
                 raise RequestError(f"the Dask cluster got no worker in {_PATIENCE} seconds. Start one.") from None
             try:
-                yield from (future.result() for future in futures)
+                yield from (future.result().value for future in futures)
             except Exception as error:
                 wait(futures)  # so that none writes into the staging area after it is cleared
                 if type(error) is RequestError:
@@ -78,14 +80,25 @@ def _open_client() -> Client | None:
 
 
 class _Opaque:
-    """Keeps Dask from searching a value for futures."""
+    """Keeps Dask from searching a value for futures, and sends its schemas whole."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
-    def open(self) -> Any:
-        return self.value
+    def __getstate__(self) -> bytes:
+        pickler = pickle.Pickler(pickled := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        # Arrow's own pickles lose the names and flags of the fields within maps and fixed-size lists.
+        pickler.dispatch_table = {pa.Schema: lambda schema: (pa.ipc.read_schema, (schema.serialize(),))}
+        pickler.dump(self.value)
+        return pickled.getvalue()
+
+    def __setstate__(self, pickled: bytes) -> None:
+        self.value = pickle.loads(pickled)
 
 
-def _apply(item: _Opaque, work: Callable[[Any], Any]) -> Any:
-    return work(item.open())
+def _itself(work: _Opaque) -> _Opaque:
+    return work
+
+
+def _apply(item: _Opaque, work: _Opaque) -> _Opaque:
+    return _Opaque(work.value(item.value))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, starmap
 
 import numpy as np
 import pyarrow as pa
@@ -37,8 +37,10 @@ class Batch:
     store: Store
     first: int
     """The number of its first bucket."""
+    rows: Ints
+    """How many it has for each bucket."""
     bounds: Ints
-    """Its i-th bucket has the rows, or the bytes, from bounds[i] up to bounds[i + 1]."""
+    """Where each bucket starts in the store, and then where the last ends: in rows, or in bytes if spilled."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,7 @@ class Parcel:
     files: range
     stores: Ints
     """Positions among the batches of a pass."""
+    rows: Ints
     spans: Ints
     """A start and a stop in each."""
 
@@ -59,11 +62,11 @@ class Parcel:
         *columns, rank, file = widened(parts, np.array([store.bases for store in own]), kinds)
         return pa.Table.from_arrays(columns, schema=schema), to_numpy(rank), to_numpy(file)
 
-    def cut(self, size: int) -> list[Parcel]:
-        """Spilled rows, in parts of about so many bytes."""
-        part = run_starts(np.diff(self.spans)[:, 0])[:-1] // size
-        edges = [0, *(np.flatnonzero(np.diff(part)) + 1), len(part)]
-        return [Parcel(self.files, self.stores[start:stop], self.spans[start:stop]) for start, stop in pairwise(edges)]
+    def cut(self, rows: int) -> list[Parcel]:
+        """In parts of about so many rows."""
+        edges = [0, *(np.flatnonzero(np.diff(run_starts(self.rows)[:-1] // rows)) + 1), len(self.rows)]
+        parts = starmap(slice, pairwise(edges))
+        return [Parcel(self.files, self.stores[part], self.rows[part], self.spans[part]) for part in parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,37 +91,35 @@ class Buckets:
         order = stable_order(bucket) if kept is None else kept[stable_order(bucket)]
         table = table.append_column("rank", to_arrow(rank))
         table, bases = narrowed(table.append_column("file", to_arrow(self._offsets.take(file, mode="clip"))))
-        bounds = run_starts(np.bincount(bucket, minlength=last + 1)[first:])
-        return Batch(Store(take(table, order), bases), first, bounds)
+        rows = np.bincount(bucket, minlength=last + 1)[first:].copy()
+        return Batch(Store(take(table, order), bases), first, rows, run_starts(rows))
 
     def parcels(self, batches: Sequence[Batch]) -> list[Parcel]:
         """One for each bucket that has rows. Batches over the same buckets must be neighbours."""
         parcels, passed = [], 0
-        for first, alike in groupby(batches, lambda batch: batch.first):
-            bounds = np.array([batch.bounds for batch in alike])
-            for at in range(bounds.shape[1] - 1):
-                if len(filled := np.flatnonzero(bounds[:, at + 1] - bounds[:, at])):
-                    files = range(self._firsts[first + at], self._firsts[first + at + 1])
-                    parcels.append(Parcel(files, filled + passed, bounds[filled, at : at + 2]))
-            passed += len(bounds)
+        for first, group in groupby(batches, lambda batch: batch.first):
+            alike = list(group)
+            rows, bounds = np.array([batch.rows for batch in alike]), np.array([batch.bounds for batch in alike])
+            for at in np.flatnonzero(rows.any(axis=0)).tolist():
+                files, filled = range(*self._firsts[first + at : first + at + 2]), np.flatnonzero(rows[:, at])
+                parcels.append(Parcel(files, filled + passed, rows[filled, at], bounds[filled, at : at + 2]))
+            passed += len(alike)
         return parcels
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Depot:
     """Keeps batches in memory up to so many bytes, and spills the rest into a folder."""
 
     room: int
     folder: Location
-    _sizes: list[int] = field(default_factory=list)
 
     def keep(self, batch: Batch, name: str) -> Batch:
         rows = batch.store.rows
         assert isinstance(rows, pa.Table)
-        if self.room:
-            self._sizes.append(rows.get_total_buffer_size())
-            if sum(self._sizes) <= self.room:
-                return batch
+        if (size := rows.get_total_buffer_size()) <= self.room:
+            self.room -= size
+            return batch
         sink, ends = pa.BufferOutputStream(), [0]
         for start, stop in pairwise(batch.bounds.tolist()):
             if stop > start:
@@ -126,4 +127,4 @@ class Depot:
                     stream.write_table(batch.store.part(start, stop))
             ends.append(sink.tell())
         (location := self.folder / f"{name}.arrows").write(sink.getvalue())
-        return Batch(Store(location, batch.store.bases), batch.first, np.array(ends))
+        return Batch(Store(location, batch.store.bases), batch.first, batch.rows, np.array(ends))

@@ -10,14 +10,13 @@ from noniid_lib.arrays import Ints
 from noniid_lib.arrow import to_arrow
 
 _MANY_ROWS = 4096
-_SIGNED = {pa.int16(), pa.int32(), pa.int64()}
 
 
 def narrowed(table: pa.Table) -> tuple[pa.Table, Ints]:
     """The table without names or metadata, and what was subtracted from each column."""
     columns, bases = table.columns, np.zeros(table.num_columns, np.int64)
     for at, column in enumerate(columns if table.num_rows >= _MANY_ROWS else ()):
-        if column.type not in _SIGNED or column.null_count == len(column):
+        if not pa.types.is_signed_integer(column.type) or column.null_count == len(column):
             continue
         least, most = pc.min_max(column).values()
         low, high = least.as_py(), most.as_py()

@@ -66,7 +66,7 @@ def _sort_into_buckets(
             batches += found
             advance(piece.rows)
     for level, smaller in enumerate(finer, 1):
-        parts = [part for parcel in buckets.parcels(batches) for part in parcel.cut(pace.batch_bytes)]
+        parts = [part for parcel in buckets.parcels(batches) for part in parcel.cut(batch_rows)]
         refine = Refine([batch.store for batch in batches], transit, smaller, Depot(0, scratch / str(level)))
         batches, buckets = list(run(refine, parts, pace.scatter_threads)), smaller
         (scratch / str(level - 1)).remove_tree()

@@ -57,4 +57,11 @@ class Trial:
             self.columns.of_device and SPARK in (declared.metadata or ())
         )
         encoding = replace(Encoding.suited_to(sample), utc_times=self.utc_times)
-        return Form(moving.schema, declared if recorded_anew or moving is not table else None, encoding)
+        differs = recorded_anew or moving is not table
+        return Form(_as_sent(moving.schema), _as_sent(declared) if differs else None, encoding)
+
+
+def _as_sent(schema: pa.Schema) -> pa.Schema:
+    """On its way to a worker, a map's inner struct is renamed. A local run must store the same name."""
+    sent = pa.ipc.read_schema(schema.serialize())
+    return sent if sent.equals(schema) else schema

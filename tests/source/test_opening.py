@@ -37,7 +37,7 @@ def small_files(folder, count=70):
     return {"": [Location.parse(folder)]}
 
 
-@pytest.mark.parametrize("room", [ROOM, 20_000])
+@pytest.mark.parametrize("room", [ROOM, 60_000])
 @pytest.mark.parametrize(("piece_rows", "batch_rows"), [(10, 7), (300, 100), (9999, 9999)])
 def test_rows_that_are_held_equal_those_read_later(tmp_path, room, piece_rows, batch_rows):
     locations = small_files(tmp_path)
@@ -101,3 +101,27 @@ def test_a_small_file_that_may_unpack_to_much_is_not_held(tmp_path):
     before = pa.total_allocated_bytes()
     source = open_source({"": [Location.parse(tmp_path)]}, room=ROOM)
     assert source.rows == 40_000 and pa.total_allocated_bytes() - before < 2**20
+
+
+def test_sizes_are_the_same_whether_footers_are_kept(tmp_path, monkeypatch):
+    locations = small_files(tmp_path)
+    without = open_source(locations).column_bytes()
+    monkeypatch.setattr(opening, "_KEPT_FOOTERS", 1000)
+    assert open_source(locations).column_bytes() == without
+
+
+def test_a_file_that_loses_a_row_group_makes_the_run_stale(tmp_path):
+    for number in range(20):
+        path = write(tmp_path / f"{number}.parquet", {"n": range(50)}, row_group_size=25)
+    source = open_source({"": [Location.parse(tmp_path)]})
+    write(path, {"n": [1]})
+    with pytest.raises(StaleRunError):
+        whole(source)
+
+
+def test_a_held_value_that_does_not_fit_names_its_own_file(tmp_path):
+    write(tmp_path / "floats.parquet", {"n": [0.5]})
+    for number in range(20):
+        write(tmp_path / f"{number:02}.parquet", {"n": [2**60 + 1 if number == 7 else 1]})
+    with pytest.raises(RequestError, match=r"07\.parquet"):
+        whole(open_source({"": [Location.parse(tmp_path)]}, room=ROOM))

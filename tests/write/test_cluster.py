@@ -5,6 +5,8 @@ import signal
 import socket
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from noniid_lib import run
@@ -88,6 +90,15 @@ def test_rows_reach_their_buckets_in_levels_on_a_cluster(keys, cluster, monkeypa
     version = run(keys, executor="dask", scheduler=cluster.scheduler_address)
     assert "refine" in cluster.scheduler.task_prefixes
     assert_same_as_local(version, keys)
+
+
+def test_fields_within_maps_and_fixed_size_lists_come_through(tmp_path, cluster):
+    vector = pa.list_(pa.field("element", pa.float32(), nullable=False), 2)
+    tags = pa.map_(pa.string(), pa.int8(), keys_sorted=True)
+    table = pa.table({"vector": pa.array([[1, 2]] * 50, vector), "tags": pa.array([[("a", 1)]] * 50, tags)})
+    pq.write_table(table, tmp_path / "source.parquet")
+    keys = {"source": tmp_path / "source.parquet", "dest": tmp_path / "lake", "scheme": {"kind": "iid", "devices": 2}}
+    assert_same_as_local(run(keys, executor="dask", scheduler=cluster.scheduler_address), keys)
 
 
 def test_a_dry_run_needs_no_cluster(keys):

@@ -11,7 +11,7 @@ import pytest
 
 from noniid_lib import open_shards, run
 from noniid_lib.storage.location import Location
-from noniid_lib.write import budget, cargo
+from noniid_lib.write import budget, cargo, scatter
 from noniid_lib.write.encoding import Encoding
 from tests.samples import program, recipe, sample, save
 
@@ -79,6 +79,39 @@ def test_whole_numbers_come_through_whatever_range_each_batch_has(tmp_path, kind
     scheme = {"kind": "iid", "devices": 20}
     run({"source": tmp_path / "source.parquet", "dest": tmp_path / "lake", "scheme": scheme, "memory": memory})
     assert open_shards(tmp_path / "lake").pooled().drop_columns("device").sort_by("id").equals(table)
+
+
+def test_a_further_pass_widens_no_more_than_a_batch_at_a_time(tmp_path, monkeypatch):
+    digits = np.random.default_rng(0).integers(10, size=300_000)
+    fetched, refine = [], scatter.Refine.__call__
+    monkeypatch.setattr(budget, "_FAN_OUT", (2, 2))
+    monkeypatch.setattr(
+        scatter.Refine, "__call__", lambda self, parcel: fetched.append(parcel.rows.sum()) or refine(self, parcel)
+    )
+    frame = pl.DataFrame(dict.fromkeys(["y", *map(str, range(39))], digits))
+    run(recipe(tmp_path, frame, scheme={"kind": "iid", "devices": 20}, memory="64MB"))
+    assert 0 < max(fetched) * 40 * 8 < 64e6 / 4
+
+
+def test_a_column_of_an_extension_type_defined_in_python_keeps_it(tmp_path):
+    class Grams(pa.ExtensionType):
+        def __init__(self):
+            super().__init__(pa.int64(), "noniid.test.grams")
+
+        def __arrow_ext_serialize__(self):
+            return b""
+
+        @classmethod
+        def __arrow_ext_deserialize__(cls, storage_type, serialized):
+            return cls()
+
+    pa.register_extension_type(Grams())
+    try:
+        pq.write_table(pa.table({"weight": Grams().wrap_array(pa.array(range(10_000)))}), tmp_path / "a.parquet")
+        run({"source": tmp_path / "a.parquet", "dest": tmp_path / "lake", "scheme": {"kind": "iid", "devices": 2}})
+        assert open_shards(tmp_path / "lake").device(0)["weight"].type == Grams()
+    finally:
+        pa.unregister_extension_type("noniid.test.grams")
 
 
 def test_a_large_shard_is_cut_into_files_and_keeps_its_order(tmp_path, monkeypatch):
