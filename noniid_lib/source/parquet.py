@@ -116,7 +116,12 @@ class ParquetSource(Source):
 
     @cached_property
     def _suits_polars(self) -> bool:
-        """polars takes only local paths, and reads each footer again, which tells on many small files."""
+        """polars takes only local paths, and reads each footer again, which tells on many small files.
+
+        It also prints a panic at a list view in any column.
+        """
+        if any(_has_list_view(kind) for file in self._unlike for kind in file.layout.schema.types):
+            return False
         few = len(self._files) <= max(_FEW_FILES, self.rows // _SMALL_FILE_ROWS)
         return few and all(file.entry.location.is_local for file in self._files)
 
@@ -170,6 +175,11 @@ def _unlike(files: Sequence[File]) -> list[File]:
 
 def _joined(files: Sequence[File]) -> pa.Schema:
     return joined_schema({str(file.entry.location): file.schema for file in _unlike(files)})
+
+
+def _has_list_view(kind: pa.DataType) -> bool:
+    inner = (kind.field(at).type for at in range(kind.num_fields))
+    return isinstance(kind, pa.ListViewType | pa.LargeListViewType) or any(map(_has_list_view, inner))
 
 
 def _stored_type(file: File, path: Sequence[str]) -> pa.DataType | None:

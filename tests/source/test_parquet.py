@@ -347,3 +347,8 @@ def test_a_column_of_128_bit_integers_is_named(tmp_path):
     pl.DataFrame({"n": [1], "big": pl.Series([1], dtype=pl.Int128)}).write_parquet(tmp_path / "a.parquet")
     with pytest.raises(RequestError, match=r'128-bit integers.* in "big"\. Cast'):
         opened(tmp_path)
+
+
+def test_a_list_view_beside_the_label_prints_nothing(tmp_path, capfd):
+    source = opened(write(tmp_path / "a.parquet", {"n": [1], "l": pa.array([[1]], pa.list_view(pa.int8()))}))
+    assert source.column(["n"]).to_list() == [1] and not capfd.readouterr().err
