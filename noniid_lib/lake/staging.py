@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.lake import claims
@@ -68,7 +69,7 @@ class Staging:
     def lease(self) -> Lease:
         return Lease(Location(f"{self.folder}.run"), PATIENCE)
 
-    @property
+    @cached_property
     def files(self) -> Location:
         return self.folder / "files"
 

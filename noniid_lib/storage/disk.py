@@ -103,13 +103,15 @@ def write(path: str, data: Data, to_keep: bool = False) -> None:
         pass
     except FileNotFoundError:
         os.makedirs(folder, exist_ok=True)
-    # Cut afterwards and not first, so that a late repeat of the same write never shortens the file.
-    file, left = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), memoryview(data).cast("B")
     try:
-        size = len(left)
+        file, repeated = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), False
+    except FileExistsError:
+        file, repeated = os.open(path, os.O_WRONLY), True
+    try:
+        size = len(left := memoryview(data).cast("B"))
         while left:
             left = left[os.write(file, left) :]
-        if os.lseek(file, 0, os.SEEK_END) > size:
+        if repeated:  # cut afterwards and not first, so that a late repeat of the same write never shortens the file
             os.ftruncate(file, size)
         if to_keep:
             start_flush(file, size)

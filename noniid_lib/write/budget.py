@@ -68,6 +68,7 @@ class Pace:
         passed, threads = run_starts(file_bytes + columns * _COLUMN_COST), max(cores, scratch.io_threads)
         work = int(passed[-1])
         step = min(work // max(min(cuts * 5 // 4, 64 * cores, work // (2 * _MB)), 4 * threads) + 1, room)
+        step = min(step + work // len(file_bytes) // 2, room)  # a bucket stops half a file short, on average
         bucket = _packed(passed, step)
         largest = max(int(np.bincount(bucket, file_bytes).max()), 1)
         gather_threads = max(min(threads, working // (_COPIES * largest)), 1)
