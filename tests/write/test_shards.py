@@ -1,6 +1,7 @@
 import os
 import resource
 import subprocess
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -150,3 +151,13 @@ def test_a_column_of_over_2_gb_keeps_its_type(tmp_path, nested, memory):
     back = open_shards(tmp_path / "lake").pooled().drop_columns("device")
     assert back.schema == table.schema and sorted(back["id"].to_pylist()) == list(range(2100))
     assert all(blob == table["blob"][row.as_py()] for row, blob in zip(back["id"], back["blob"], strict=True))
+
+
+def test_a_further_pass_gives_the_same_bytes_on_disk_and_on_s3(tmp_path, monkeypatch, spills, anywhere):
+    keys = recipe(tmp_path / "roomy", sample(5000))
+    roomy = run(keys)
+    fit = budget.Pace.fit
+    levels = [np.arange(8) // 4, np.arange(8)]
+    monkeypatch.setattr(budget.Pace, "fit", lambda *args: replace(fit(*args), held_bytes=0, levels=levels))
+    assert run(keys, dest=(anywhere / "lake").url).manifest.files == roomy.manifest.files
+    assert set(spills) == {"0", "1"} and not (anywhere / "lake/.staging").sizes()
