@@ -42,8 +42,8 @@ def write_shards(
                 shards, file_rows = np.array(bucket.rows).T
                 np.add.at(written, shards, file_rows)
                 records.update(bucket.records)
-                if not pace.held_bytes:  # the page cache is better spent on spill files, which are yet to be read
-                    staging.files.uncache(earlier)
+                if not (pace.held_bytes or resources.distributed):
+                    staging.files.uncache(earlier)  # the page cache is better spent on spill files yet to be read
                     earlier = list(bucket.records)
                 advance(int(file_rows.sum()))
     if not np.array_equal(written, cargo.shard_rows.ravel()):
