@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from uuid import uuid4
 
+import dask.config
 import pyarrow as pa
 from distributed import Client, SubprocessCluster, wait
 
@@ -17,6 +18,8 @@ from noniid_lib.errors import RequestError, quote
 from noniid_lib.threads import Map, in_threads
 
 _PATIENCE = 120
+_PLACES_ARE_LARGE = {"distributed.admin.large-graph-warning-threshold": "2GB"}
+"""Tasks carry their rows' places, for which Dask's advice against large graphs has no better way."""
 
 
 @contextmanager
@@ -44,9 +47,10 @@ def on_cluster(scheduler: str | None, start: bool) -> Iterator[Map]:
             # As a task, the function reaches each worker once, and is made again if a worker dies.
             shared = client.submit(_itself, _Opaque(work), key=f"noniid-{uuid4().hex}")
             name = f"{getattr(work, '__name__', type(work).__name__).strip('_').lower()}-{uuid4().hex}"
-            futures = client.map(
-                _apply, [_Opaque(item) for item in items], work=shared, key=name, pure=False, batch_size=16
-            )
+            with dask.config.set(_PLACES_ARE_LARGE):
+                futures = client.map(
+                    _apply, [_Opaque(item) for item in items], work=shared, key=name, pure=False, batch_size=16
+                )
             try:
                 client.wait_for_workers(1, _PATIENCE)  # only now, as an adaptive cluster waits for tasks
             except TimeoutError:
