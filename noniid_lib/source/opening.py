@@ -74,9 +74,12 @@ class _Opener:
             rows = [group.num_rows for group in groups]
             if contents is None:
                 return File(entry, layout, rows, {}, footer), None
-            sizes = [{leaf: group.column(leaf).total_uncompressed_size for leaf in layout.varying} for group in groups]
-            kept, digest = footer if self.keeps_footers else None, xxhash.xxh3_128_digest(contents)
-            file = File(entry, layout, rows, {}, kept, sizes, digest)
+            digest = xxhash.xxh3_128_digest(contents)
+            if self.keeps_footers:
+                file = File(entry, layout, rows, {}, footer, digest=digest)
+            else:
+                sizes = [{at: group.column(at).total_uncompressed_size for at in layout.varying} for group in groups]
+                file = File(entry, layout, rows, {}, varying_bytes=sizes, digest=digest)
             most = sum(group.num_rows * group.total_byte_size for group in groups)  # if rows repeat one long value
             if layout.plain and 0 < most <= min(BATCH_BYTES, self.ceiling - pa.total_allocated_bytes()):
                 with suppress(OSError, pa.ArrowException):  # damage is a fault only in a column that comes to be read

@@ -36,12 +36,12 @@ class Placed:
         rows = slice(start - self.start, stop - self.start)
         return Placed(start, self.places[rows], None if self.rank is None else self.rank[rows], self.seed)
 
-    def numbers(self) -> Ints:
-        return np.arange(self.start, self.start + len(self.places))
+    def numbers(self, kind: type[np.signedinteger] = np.int64) -> Ints:
+        return np.arange(self.start, self.start + len(self.places), dtype=kind)
 
     def ranks(self) -> Ints:
         """Without ids, the source's own order serves."""
-        return self.numbers().astype(np.int32) if self.rank is None else self.rank
+        return self.numbers(np.int32) if self.rank is None else self.rank
 
 
 @dataclass(frozen=True, eq=False)
