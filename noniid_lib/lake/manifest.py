@@ -31,8 +31,15 @@ class Summary(BaseModel):
     splits: dict[str, Skew]
     """Train first. The order gives the split numbers of an assignment."""
     classes: list[str]
-    """Each class's label as text, in the labels' own order."""
+    """Each class's label as text: in the labels' own order, unless class_numbers says otherwise."""
     class_names: list[str]
+    class_numbers: list[int] | None = None
+    """For the labels of the count table, sorted, their positions in `classes`. None if those are 0, 1, 2 and so on.
+
+    An extension keeps its parent's numbers, those of classes that are gone too, and adds new classes at the end.
+    """
+    first_devices: int | None = None
+    """How many devices the lineage began with, if new owners have added some since."""
     device_columns: list[list[str]] | None = None
     """Under the vertical scheme, where every device holds every row, the columns of each."""
     parent: str | None = None
