@@ -57,6 +57,26 @@ class Places:
         if self.fold is not None and places.fold is not None:
             self.fold[rows] = places.fold
 
+    def copy(self) -> Places:
+        return Places(
+            self.splits, self.device.copy(), self.split.copy(), None if self.fold is None else self.fold.copy()
+        )
+
+    def differs(self, other: Places, in_fold: bool = False) -> Bools:
+        """Whether each row has another device or split there, or if asked, another fold."""
+        apart = (self.device != other.device) | (self.split != other.split)
+        return apart | (self.fold != other.fold) if in_fold and self.fold is not None else apart
+
+    def move(self, rows: Bools, split: int | Ints) -> None:
+        """Put rows in another split of their device, where they have no fold."""
+        self.split[rows] = split
+        if self.fold is not None:
+            self.fold[rows] = NOWHERE
+
+    def clear(self, rows: Bools) -> None:
+        self.move(rows, NOWHERE)
+        self.device[rows] = NOWHERE
+
     def spread(self, rows: Rows, length: int) -> Places:
         """These places at the given rows of a longer array, with every other row nowhere."""
         longer = Places.nowhere(self.splits, length, self.fold is not None)

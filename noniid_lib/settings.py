@@ -1,7 +1,8 @@
 """The base of every model that users write, and the types of its numbers."""
 
 import re
-from typing import Annotated, Any
+from enum import Enum
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 from pydantic_core import PydanticCustomError
@@ -66,6 +67,25 @@ Column = Annotated[str, Field(min_length=1)]
 Columns = Annotated[tuple[Column, ...], Field(min_length=1), BeforeValidator(listed, str | list[str])]
 
 
+class Effect(Enum):
+    """Whether a key decides the device and split of a row that an earlier version placed."""
+
+    PLACING = "placing"
+    NOT_PLACING = "not placing"
+
+
+Value = TypeVar("Value")
+Placing = Annotated[Value, Effect.PLACING]
+"""A run that changes such a key starts a lineage of its own."""
+NotPlacing = Annotated[Value, Effect.NOT_PLACING]
+"""A run that changes only such keys extends its lineage, and moves no old row."""
+
+
+def loose_name(name: str) -> str:
+    """A column's name without letter case or stray spaces."""
+    return " ".join(name.replace("\ufeff", "").casefold().split())
+
+
 def _standard_bounds(schema: Any) -> None:
     """pydantic leaves bounds that a field adds to a validated type under its own names, which editors don't know."""
     if isinstance(schema, dict):
@@ -96,3 +116,8 @@ class Settings(BaseModel):
                 text = f"unknown key {quote(key)}. {suggestion(str(key), cls.model_fields)}"
                 raise PydanticCustomError("unknown_key", "{text}", {"text": text, "key": str(key)})
         return given
+
+    def placing(self) -> dict[str, Any]:
+        """The keys that decide an old row's place, as JSON in one spelling. A key does unless it is NotPlacing."""
+        keys = {key for key, field in type(self).model_fields.items() if Effect.NOT_PLACING not in field.metadata}
+        return self.model_dump(mode="json", include=keys, exclude_none=True)

@@ -44,7 +44,8 @@ def regenerate(
         seed: Replaces the recipe's seed.
         scheme: Another scheme, or some keys of the recipe's own, such as {"alpha": 0.1}.
     """
-    loaded = load_recipe(recipe, source=source, dest=dest, seed=seed, scheme=scheme)
+    given = {"source": source, "dest": dest, "seed": seed, "scheme": scheme}
+    loaded = load_recipe(recipe, **{key: value for key, value in given.items() if value is not None})
     _refuse_temporary_dest(loaded.dest)
     versions = dict(for_each_setting(loaded, _regenerate_one))
     if not loaded.sweep:

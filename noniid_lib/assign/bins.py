@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from noniid_lib.arrays import Ints, blocks, code_type, count_by, gather
+from noniid_lib.assign.group_floors import ClassFloors, meet_floors
 from noniid_lib.assign.groups import Packing
 from noniid_lib.assign.rows import deal_slots
 from noniid_lib.assign.swaps import improve
@@ -29,13 +30,14 @@ def choose_bins(
     family: Ints | None = None,
     family_length: int | None = None,
     floors: Sequence[Ints] = (),
-    borrow: bool = False,
+    classes: ClassFloors | None = None,
+    borrow: int = 0,
 ) -> Ints:
     """The bin of each of these rows. Single rows realise the table exactly, and groups as nearly as they can.
 
     With `family`, a row chooses only among the bins from family · family_length on. `floors` are rows for
-    each bin, met in turn, which groups would otherwise miss. With `borrow`, a group may leave its family
-    to meet one.
+    each bin, met in turn, which groups would otherwise miss, as they would `classes`. To meet the first
+    `borrow` of the floors, a group may leave its family.
     """
     label, length = keys.label[rows], family_length or wanted.devices
     wanted = wanted.where(wanted.value > 0)
@@ -56,11 +58,7 @@ def choose_bins(
     for least in floors:
         bins = packing.mend(bins, least, rng)
     bins = improve(packing, bins, floors[-1] if floors else np.zeros(wanted.devices, np.int64), rng)
-    for least in floors:
-        bins = packing.mend(bins, least, rng)
-        if borrow:
-            bins = Packing(packing.members, wanted, wanted.devices).mend(bins, least, rng)
-    return bins.astype(np.int32)[group]
+    return meet_floors(packing, bins, floors, classes, borrow, rng).astype(np.int32)[group]
 
 
 def _strata(family: Ints, label: Ints, wanted: Table, length: int) -> tuple[Ints, Ints]:

@@ -52,7 +52,8 @@ def _realise(draft: Draft, counts: ClassCounts, plan: Plan) -> Table:
         draft.notes += notes
         if plan.sizes is None and (unseen := census.splits.number(UNSEEN)) and unseen in census.splits.firm:
             floors = counts.demands[0].device_floors(table.widths * plan.min_per_class)
-            floors = np.maximum(np.minimum(floors, table.device_totals()), draft.missing_in(unseen)[0])
+            spare = counts.demands[-1].unlabelled // draft.devices
+            floors = np.maximum(np.minimum(floors, table.device_totals()), draft.missing_in(unseen)[0] - spare)
             table, moved = repair_floors(table, floors, plan.min_per_class, rng, counts.demands[0].keys)
             draft.notes += repair_notes(moved, UNSEEN)
     draft.min_per_class, draft.allowed = plan.min_per_class, _widen(plan.rows, counts)
@@ -63,12 +64,28 @@ def _realise(draft: Draft, counts: ClassCounts, plan: Plan) -> Table:
         planned = draft.allowed.where(draft.allowed.value > 1e-3).plus(table.with_values(table.value * 1e-6))
         draft.proportions = Proportions(census.keys.classes.keys, planned.where(planned.value > 0))
     if census.method.label and (unlabelled := int(counts.free[-1])):
-        sizes = table.device_totals()
-        wanted = sizes if plan.weights is None else np.maximum(plan.weights * counts.free.sum() - sizes, 1e-9)
-        devices = np.arange(draft.devices)
+        rows = _share_unlabelled(draft, counts, plan, table.device_totals(), unlabelled, rng)
         last = np.full(draft.devices, census.columns - 1)
-        table = table.plus(Table(devices, last, apportion(wanted, unlabelled, rng), draft.devices, census.columns))
+        table = table.plus(Table(np.arange(draft.devices), last, rows, draft.devices, census.columns))
     return table
+
+
+def _share_unlabelled(
+    draft: Draft, counts: ClassCounts, plan: Plan, labelled: Ints, rows: int, rng: np.random.Generator
+) -> Ints:
+    """They follow the devices' sizes, once those that the labelled rows leave short have reached their floor."""
+    wanted = labelled if plan.weights is None else np.maximum(plan.weights * counts.free.sum() - labelled, 1e-9)
+    shared = apportion(wanted, rows, rng)
+    if isinstance(getattr(draft.census.method.scheme, "sizes", None), tuple):
+        return shared  # a list of sizes holds, or is refused
+    for demand in counts.demands:
+        floors = replace(demand, unlabelled=0).device_floors(plan.rows.widths * plan.min_per_class)
+        needed = np.maximum(np.maximum(floors, draft.missing(0)[0]) - labelled, 0)
+        if (shared >= needed).all():
+            break
+        if needed.sum() <= rows:
+            return needed + apportion(np.maximum(shared - needed, 1e-9), rows - int(needed.sum()), rng)
+    return shared
 
 
 def _inherit(draft: Draft, counts: ClassCounts, inherited: Proportions, plan: Plan | None) -> Table:

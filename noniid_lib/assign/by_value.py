@@ -1,5 +1,7 @@
 """Devices under the schemes that go by a row's own value."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -8,7 +10,7 @@ from noniid_lib.assign.census import Census, ClassCounts
 from noniid_lib.assign.draft import Draft
 from noniid_lib.assign.heritage import keyed, look_up, with_absent
 from noniid_lib.counts.plan import first_feasible
-from noniid_lib.errors import RequestError, listing, quote
+from noniid_lib.errors import RequestError, counted, listing, quote
 from noniid_lib.keys import Coded
 from noniid_lib.notes import Note
 from noniid_lib.places import NOWHERE, SERVER
@@ -28,8 +30,20 @@ def place_by_owner(census: Census, scheme: Owner) -> Draft:
     known = np.append(earlier, np.int32(UNDECIDED))[found]
     shared, first = _not_on_server(census), keys.origin == 0
     train, rows, own = (count_by(codes[mask], owners.height) for mask in (shared & first, shared, first))
-    counted = Owners(np.where(own > 0, own, rows), train, rows, known, earlier, heritage.devices if heritage else 0)
-    device, devices, notes = scheme.place(counted, stream(census.method.seed, "scheme"))
+    tally = Owners(np.where(own > 0, own, rows), train, rows, known, earlier, heritage.devices if heritage else 0)
+    device, devices, notes = scheme.place(tally, stream(census.method.seed, "scheme"))
+
+    row_device = np.maximum(device, NOWHERE)[codes]
+    if keys.groups is not None:
+        _check_groups(keys.groups, row_device, shared, scheme.column)
+    if census.pins and census.settled:
+        settled = census.settled.copy()
+        pinned = shared & (settled.split != NOWHERE)
+        if moved := int(np.count_nonzero(pinned & (settled.device >= 0) & (settled.device != row_device))):
+            notes += (Note("moved", f"{counted(moved, 'row')} changed owner, and went with the new one.", moved),)
+        settled.device[pinned] = row_device[pinned]
+        settled.clear(pinned & (row_device == NOWHERE))
+        census = replace(census, settled=settled)
 
     fed = np.zeros(devices, bool)
     fed[device[(device >= 0) & (train > 0)]] = True
@@ -39,14 +53,6 @@ def place_by_owner(census: Census, scheme: Owner) -> Draft:
         draft.notes.append(Note("owners", f"{idle:,} devices have no train rows: their owners have none."))
     decided = device != UNDECIDED
     draft.owners = with_absent(owners.with_columns(device=pl.Series(device)).filter(decided), stored, found)
-    row_device = np.maximum(device, NOWHERE)[codes]
-    if keys.groups is not None:
-        _check_groups(keys.groups, row_device, shared, scheme.column)
-    if census.pins and census.settled:
-        held = census.settled.device
-        if strays := int(np.count_nonzero((held >= 0) & (held != row_device))):
-            text = f"{strays:,} rows changed owner, and stay on their old device."
-            draft.notes.append(Note("regrouped", f"{text} To move them, run with extend: false.", strays))
     return settle(draft, row_device)
 
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from noniid_lib.arrays import Ints, count_by
+from noniid_lib.arrays import Bools, Ints, count_by
 from noniid_lib.assign.bins import choose_bins
+from noniid_lib.assign.group_floors import ClassFloors
 from noniid_lib.assign.heritage import Heritage
+from noniid_lib.assign.holdout import fill
 from noniid_lib.assign.pins import Pins
 from noniid_lib.assign.proportions import top_up
 from noniid_lib.assign.splits import Splits
@@ -47,6 +49,12 @@ class Census:
     def count(self, rows: Rows) -> Ints:
         return count_by(self.keys.label[rows], self.columns)
 
+    def untrained(self) -> Bools:
+        """For each column of a count table, whether it is a class without a settled train row."""
+        lacking = np.ones(self.columns, bool) if self.settled is None else self.count(self.settled.split == 0) == 0
+        lacking[-1] = False
+        return lacking
+
     def pinned(self, devices: int) -> list[Table]:
         """Each split's count table of the settled rows."""
         if self.settled is None:
@@ -64,13 +72,13 @@ class ClassCounts:
     columns: Ints
     """The column of each class of the demands. Without a label, all rows are one class in the last column."""
     demands: tuple[Demand, ...]
-    """First with every default floor, and last with none."""
+    """First with every default floor, and last with none. Each is tried with labelled rows alone, and then with all."""
 
 
 def take_census(method: Method, keys: Keys, heritage: Heritage | None = None) -> ClassCounts:
     splits = Splits.of(method, list(keys.source_rows))
-    pins = Pins.find(keys, heritage)
-    census = Census(method, keys, splits, heritage, pins, pins.places(keys, splits.names) if pins else None)
+    pins = Pins.find(keys, splits, heritage)
+    census = Census(method, keys, splits, heritage, pins, pins.places if pins else None)
     if method.server_holdout:
         census = Census(method, keys, splits, heritage, pins, _draw_server(census, method.server_holdout))
     free = counts = census.count(census.free(0))
@@ -82,7 +90,9 @@ def take_census(method: Method, keys: Keys, heritage: Heritage | None = None) ->
             raise RequestError("no row of the train source has a label. Name another column as label.")
         raise RequestError("no row of the train source is left for the devices. Check where and the source.")
     names = [keys.classes.keys[column] for column in columns] if method.label else ["all"]
-    demands = tuple(Demand(counts[columns], names, train, held) for train, held in splits.device_floors())
+    unlabelled = dict.fromkeys([0, int(counts[-1]) if method.label else 0])
+    floors = splits.device_floors()
+    demands = tuple(Demand(counts[columns], names, train, held, rows) for train, held in floors for rows in unlabelled)
     return ClassCounts(census, free, columns, demands)
 
 
@@ -90,7 +100,7 @@ def _draw_server(census: Census, amount: float) -> Places:
     """The settled places with the server's rows added, which depend on the source and the seed alone."""
     keys, splits, rows = census.keys, census.splits, census.free(0)
     server = splits.names.index(SERVER)
-    places = census.settled or Places.nowhere(splits.names, len(keys), bool(splits.folds))
+    places = census.settled.copy() if census.settled else Places.nowhere(splits.names, len(keys), bool(splits.folds))
     new, held = census.count(rows), census.count(places.split == server)
     pinned = held + census.count(np.isin(places.split, splits.primary))
     total = int(new.sum() + pinned.sum())
@@ -98,8 +108,18 @@ def _draw_server(census: Census, amount: float) -> Places:
     if size >= total:
         raise InfeasibleError(f"server_holdout takes {size:,} of the {total:,} rows, leaving none. Lower it.")
     rng = stream(census.method.seed, "server")
-    drawn = round_each(np.minimum(top_up(size / total, new, pinned, held), new), rng)
+    untrained = census.untrained()
+    shares, room = np.minimum(top_up(size / total, new, pinned, held), new), np.maximum(new - untrained, 0)
+    if size > room.sum() and not census.pins and keys.groups is None:
+        raise InfeasibleError(
+            f"server_holdout takes {size:,} rows, but only {room.sum():,} are left once each class has a train row. "
+            "Lower it."
+        )
+    if (shares > room).any() and shares.sum() <= room.sum():
+        shares = fill(shares, Table.from_dense(room[None]), np.array([shares.sum()]))
+    drawn = round_each(shares if keys.groups is not None else np.minimum(shares, room), rng)
     wanted = Table.from_dense(np.array([new - drawn, drawn]))
-    chosen = choose_bins(keys, rows, wanted, rng, floors=[np.minimum(wanted.device_totals(), 1)])
+    classes = ClassFloors(np.array([True, False]), untrained, Table.empty(2, census.columns), firm=False)
+    chosen = choose_bins(keys, rows, wanted, rng, floors=[np.minimum(wanted.device_totals(), 1)], classes=classes)
     places.split[rows] = np.where(chosen, np.int8(server), np.int8(NOWHERE))
     return places

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -41,14 +41,16 @@ class Draft:
 
     @classmethod
     def start(cls, census: Census, devices: int, fed: Bools | None = None) -> Draft:
+        fed = np.ones(devices, bool) if fed is None else fed
+        unseen = _choose_unseen(census, fed)
+        if census.pins and census.settled and (split := census.splits.number(UNSEEN)):
+            census = replace(census, settled=_matching_unseen(census, census.settled, unseen, split))
         # Every row is either settled or about to be put, so these take no memory until then.
         rows, fold = len(census.keys), np.full(len(census.keys), NOWHERE, np.int8) if census.splits.folds else None
         places = Places(census.splits.names, np.empty(rows, code_type(devices)), np.zeros(rows, np.int8), fold)
         if census.settled is not None:
             places[:] = census.settled
-        fed = np.ones(devices, bool) if fed is None else fed
-        new = Table.empty(devices, census.columns)
-        return cls(census, devices, places, census.pinned(devices), fed, _choose_unseen(census, fed), new)
+        return cls(census, devices, places, census.pinned(devices), fed, unseen, Table.empty(devices, census.columns))
 
     def put(self, rows: Rows, source: int, device: Ints) -> None:
         """Give rows their device, and the split that their source is named for."""
@@ -65,6 +67,13 @@ class Draft:
         if split == splits.number(UNSEEN):
             return self.unseen
         return self.fed & ~self.unseen if split in splits.primary else np.ones(self.devices, bool)
+
+    def floored_cells(self) -> Table:
+        """The cells of the plan that min_per_class applies to."""
+        if self.allowed is None or not self.min_per_class:
+            return Table.empty(self.devices, self.census.columns)
+        cells = self.allowed
+        return cells.where(self.members(0)[cells.device] & (cells.label < cells.classes - 1) & (cells.value > 0))
 
     def missing_in(self, split: int) -> list[Ints]:
         """The rows that each device still needs in a split: for the firm floors, and then for all."""
@@ -83,10 +92,12 @@ def _choose_unseen(census: Census, fed: Bools) -> Bools:
     if not amount:
         return unseen
     wanted, candidates = amount_of(amount, int(fed.sum())), np.flatnonzero(fed)
-    if census.pins and (rows := census.pins.parent.rows) is not None:
+    if census.pins and census.settled and (rows := census.pins.parent.rows) is not None:
+        rows = rows.filter(pl.col("device") >= 0)
         unseen[rows.filter(split=census.splits.number(UNSEEN))["device"].unique().to_numpy()] = True
         used = rows.filter(pl.col("split").is_in(census.splits.primary))["device"].unique().to_numpy()
-        candidates = np.setdiff1d(candidates, used)
+        arriving = census.settled.device[np.isin(census.settled.split, [0, *census.splits.holdout])]
+        candidates = np.setdiff1d(candidates, np.union1d(used, arriving))
     elif wanted >= len(candidates):
         raise InfeasibleError(
             f"holdout_devices takes {wanted:,} of the {len(candidates):,} devices, leaving none to train. Lower it."
@@ -95,3 +106,12 @@ def _choose_unseen(census: Census, fed: Bools) -> Bools:
     order = order[np.argsort(~np.isin(order, census.heritage.unseen if census.heritage else ()), kind="stable")]
     unseen[order[: max(wanted - int(unseen.sum()), 0)]] = True
     return unseen
+
+
+def _matching_unseen(census: Census, settled: Places, unseen: Bools, split: int) -> Places:
+    """A known row that its source or owner has brought to an unseen device is unseen. One taken off it is as new."""
+    own = (census.keys.origin == 0) & (settled.device >= 0)
+    on_unseen, settled = own & unseen[settled.device], settled.copy()
+    settled.clear((settled.split == split) & ~on_unseen)
+    settled.move(on_unseen, split)
+    return settled

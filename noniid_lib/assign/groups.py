@@ -62,36 +62,37 @@ class Packing:
         bins[order] = wanted.device[cells[np.searchsorted(line, row, "right") - 1]]
         return bins
 
-    def mend(self, bins: Ints, floors: Ints, rng: np.random.Generator) -> Ints:
+    def mend(self, bins: Ints, floors: Ints, rng: np.random.Generator, fixed: Bools | None = None) -> Ints:
         """Bins under their floor take groups that others can spare, of their own main class if there are any."""
         bins, own_class = bins.copy(), _largest_class(self.wanted)
         for _ in range(_MENDING_ROUNDS):
             missing = floors - self.rows(bins)
             if not (missing > 0).any():
                 break
-            spare = np.flatnonzero(self._spare(bins, floors, rng))
+            spare = np.flatnonzero(self._spare(bins, floors, fixed, rng))
             if not len(spare):
                 break
             short = np.flatnonzero(missing > 0)
             takers = np.repeat(short, np.maximum(missing[short] // self.sizes[spare].mean(), 1).astype(np.int64))
             family, offered = takers // self.family_length, bins[spare] // self.family_length
             classes = self.wanted.classes
-            taker, group = _match(family * classes + own_class[takers], offered * classes + self.dominant[spare], rng)
+            taker, group = match(family * classes + own_class[takers], offered * classes + self.dominant[spare], rng)
             if not len(taker):
-                taker, group = _match(family, offered, rng)
+                taker, group = match(family, offered, rng)
             if not len(taker):
                 break
             bins[spare[group]] = takers[taker]
         return bins
 
-    def _spare(self, bins: Ints, floors: Ints, rng: np.random.Generator) -> Bools:
-        """Each bin keeps its largest groups, until they reach its floor."""
-        largest = int(self.sizes.max(initial=0))
-        order = shuffled_by(bins * (largest + 1) + largest - self.sizes, rng)
+    def _spare(self, bins: Ints, floors: Ints, fixed: Bools | None, rng: np.random.Generator) -> Bools:
+        """Each bin keeps its fixed groups, and then its largest until they reach its floor."""
+        fixed = np.zeros(len(bins), bool) if fixed is None else fixed
+        last = int(self.sizes.max(initial=0)) + 1
+        order = shuffled_by(bins * (last + 1) + (last - self.sizes) * ~fixed, rng)
         before = run_starts(self.sizes[order])[:-1] - run_starts(self.rows(bins))[bins[order]]
         spare = np.empty(len(bins), bool)
         spare[order] = before >= floors[bins[order]]
-        return spare
+        return spare & ~fixed
 
 
 def _largest_class(table: Table) -> Ints:
@@ -105,7 +106,7 @@ def _largest_class(table: Table) -> Ints:
     return label
 
 
-def _match(left: Ints, right: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
+def match(left: Ints, right: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
     """Pair entries of equal key at random, each at most once."""
     left_order, right_order = shuffled_by(left, rng), shuffled_by(right, rng)
     keys, offered = left[left_order], right[right_order]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ import polars as pl
 from noniid_lib.arrays import Ints
 from noniid_lib.assign.proportions import Proportions
 from noniid_lib.errors import RequestError
-from noniid_lib.places import Places
+from noniid_lib.places import SERVER, Places
 
 ABSENT = -1
 PLACE_COLUMNS = ("device", "split", "fold")
@@ -33,6 +34,7 @@ class Heritage:
     class_names: tuple[str, ...] = ()
     unseen: tuple[int, ...] = ()
     """Under proportions_from, the devices that were held out."""
+    folds: int = 0
 
 
 def keyed(*columns: pl.Series) -> pl.DataFrame:
@@ -46,6 +48,12 @@ def with_places(frame: pl.DataFrame, places: Places) -> pl.DataFrame:
 
 def places_of(frame: pl.DataFrame, splits: tuple[str, ...]) -> Places:
     return Places(splits, *(frame[name].to_numpy() for name in PLACE_COLUMNS if name in frame.columns))
+
+
+def published(rows: pl.DataFrame, splits: Sequence[str]) -> pl.DataFrame:
+    """Of all ids that a version knows, those that are in its shards."""
+    on_server = pl.col("split") == (splits.index(SERVER) if SERVER in splits else len(splits))
+    return rows.filter(pl.col("label") != ABSENT, (pl.col("device") >= 0) | on_server)
 
 
 def look_up(keys: pl.DataFrame, known: pl.DataFrame, recipe_key: str) -> Ints:
@@ -83,7 +91,7 @@ def with_absent(present: pl.DataFrame, known: pl.DataFrame | None, found: Ints) 
     key = [name for name in present.columns if name.startswith("key_")]
     for name in key:
         gone, present = _alike(gone, present, name)
-    both = pl.concat([present, gone], how="vertical_relaxed")
+    both = pl.concat([present, gone.select(present.columns)], how="vertical_relaxed")
     if len(key) == 1:
         return both.head(present.height).merge_sorted(both.tail(gone.height), key[0])
     return both.sort(key)

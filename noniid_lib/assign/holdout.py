@@ -13,9 +13,18 @@ from noniid_lib.places import UNSEEN
 
 
 def hold_out(
-    new: Table, pinned: Sequence[Table], unseen: Bools, splits: Splits, min_per_class: int, rng: np.random.Generator
+    new: Table,
+    pinned: Sequence[Table],
+    unseen: Bools,
+    splits: Splits,
+    min_per_class: int,
+    keep: Bools,
+    rng: np.random.Generator,
 ) -> dict[int, Table]:
-    """The new rows of the train source that go to each split. Floors come first, and then the shares."""
+    """The new rows of the train source that go to each split. Floors come first, and then the shares.
+
+    Each class marked in `keep` leaves a row to train, unless all are on unseen devices.
+    """
     tables = {}
     if (split := splits.number(UNSEEN)) is not None:
         tables[split], new = new.where(unseen[new.device]), new.where(~unseen[new.device])
@@ -30,6 +39,9 @@ def hold_out(
         return np.maximum(floor - sizes[split], 0)
 
     reserved = np.where(new.label < new.classes - 1, np.maximum(min_per_class - cells[0], 0), 0)
+    largest = new.class_peaks(new.device_totals()[new.device])
+    largest = largest[keep[new.label[largest]]]
+    reserved[largest] = np.maximum(reserved[largest], 1)
     left, later, share_left = new, dict(splits.holdout), 1.0
     for split, share in splits.holdout.items():
         del later[split]
@@ -41,13 +53,13 @@ def hold_out(
         rows = np.maximum(rows, missing(split, splits.floors[split]))
         rows = np.minimum(rows, most - sum(missing(other, splits.firm_floor(other)) for other in later))
         wanted = top_up(share / share_left, left.value, all_cells, cells[split])
-        taken = round_runs(_fill(wanted, room, np.maximum(rows, 0)), new.widths, rng)
+        taken = round_runs(fill(wanted, room, np.maximum(rows, 0)), new.widths, rng)
         tables[split], left = new.with_values(taken), left.with_values(left.value - taken)
         all_cells, share_left = all_cells - cells[split], share_left - share
     return {0: left, **tables}
 
 
-def _fill(wanted: Floats, room: Table, rows: Ints) -> Floats:
+def fill(wanted: Floats, room: Table, rows: Ints | Floats) -> Floats:
     """Each device's rows over its cells, in proportion to what they want, but none beyond its room."""
     wanted = wanted + 1e-9 * room.value
     full = room.value == 0

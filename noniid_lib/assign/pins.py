@@ -1,22 +1,28 @@
-"""Extending a version: its rows and groups keep their place, now and after an absence."""
+"""Extending a version: its rows and groups keep their place, now and after an absence.
+
+Three things outrank that: a named source decides its rows' split, a group is never divided, and under the owner
+scheme a row follows its owner.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from noniid_lib.arrays import Bools, Ints, gather
+from noniid_lib.arrays import Bools, Ints, count_by, gather
 from noniid_lib.assign.heritage import ABSENT, Heritage, keyed, look_up, places_of, with_absent, with_places
 from noniid_lib.assign.proportions import recode
 from noniid_lib.assign.splits import Splits
-from noniid_lib.errors import listing
+from noniid_lib.errors import RequestError, counted, listing
 from noniid_lib.keys import Coded, Keys
 from noniid_lib.notes import Note
 from noniid_lib.places import NOWHERE, Places
 
-_NOT_FOUND = np.zeros(0, np.int32)
+_NOT_FOUND: Ints = np.zeros(0, np.int32)
+_MOST_MERGED = 0.1
+"""The share of a held-out split that merging groups may move."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,80 +32,129 @@ class Pins:
     parent: Heritage
     row: Ints
     group: Ints
+    places: Places
+    """Of known rows, and of the new rows of known groups."""
+    moves: tuple[Note, ...]
 
     @classmethod
-    def find(cls, keys: Keys, parent: Heritage | None) -> Pins | None:
+    def find(cls, keys: Keys, splits: Splits, parent: Heritage | None) -> Pins | None:
         if parent is None or parent.rows is None or keys.ids is None:
             return None
-        group: Ints = _NOT_FOUND
-        if keys.groups is not None and parent.groups is not None:
-            group = look_up(keyed(keys.groups.values), parent.groups, "group_column")
-        return cls(parent, look_up(keyed(*keys.ids), parent.rows, "id_column"), group)
+        notes: list[Note] = []
+        rows, groups = parent.rows, parent.groups
+        if parent.folds != splits.folds:
+            rows, groups = _without_folds(rows, splits), None if groups is None else _without_folds(groups, splits)
+            if parent.folds and splits.folds:
+                notes.append(Note("folds", f"The folds were drawn again, as there were {parent.folds}."))
+        row, group = look_up(keyed(*keys.ids), rows, "id_column"), _NOT_FOUND
+        places = _gather(places_of(rows, splits.names), row)
+        if moved := _follow_sources(places, keys.origin, splits):
+            notes.append(Note("moved", f"{counted(moved, 'row')} changed source, and went to its split.", moved))
+        if keys.groups is not None and groups is not None:
+            group = look_up(keyed(keys.groups.values), groups, "group_column")
+            homes = _homes(keys.groups, places)
+            new = homes.split == NOWHERE
+            homes[new] = _gather(places_of(groups, splits.names), group[new])
+            united = homes[keys.groups.codes]
+            _follow_sources(united, keys.origin, splits)
+            notes += _check_merges(keys.groups, places, united)
+            places = united
+        return cls(replace(parent, rows=rows, groups=groups), row, group, places, tuple(notes))
 
-    def places(self, keys: Keys, splits: tuple[str, ...]) -> Places:
-        """Known rows have their own place, and new rows of a known group have the group's."""
-        assert self.parent.rows is not None
-        places = _gather(places_of(self.parent.rows, splits), self.row)
-        if keys.groups is not None:
-            new = places.split == NOWHERE
-            places[new] = self.homes(keys.groups, places)[keys.groups.codes[new]]
-        return places
-
-    def homes(self, groups: Coded, places: Places) -> Places:
-        """Each group's stored place, or else that of its rows."""
-        homes = group_places(groups, places)
-        if self.parent.groups is not None:
-            stored = _gather(places_of(self.parent.groups, places.splits), self.group)
-            homes[stored.split != NOWHERE] = stored[stored.split != NOWHERE]
-        return homes
-
-    def notes(self, keys: Keys, places: Places, splits: Splits) -> list[Note]:
+    def notes(self, keys: Keys, places: Places) -> list[Note]:
         """What changed since the parent, given the final places."""
         rows = self.parent.rows
         assert rows is not None
-        known = self.row >= 0
-        labels = rows["label"].to_numpy()
+        labels, known = rows["label"].to_numpy(), self.row >= 0
         before = gather(np.append(labels, labels.dtype.type(ABSENT)), self.row)
         was_present = before != ABSENT
-        kept, seen = int(np.count_nonzero(was_present)), int(np.count_nonzero(known))
-        new, removed = len(keys) - seen, int(np.count_nonzero(labels != ABSENT)) - kept
-        notes = [Note("kept", f"{kept:,} rows kept their place, and {new:,} are new.", kept)]
-        if removed:
+        old = _gather(places_of(rows.drop("fold", strict=False), places.splits), self.row)
+        in_place = known & ~old.differs(places)
+        kept, returned = (int(np.count_nonzero(in_place & some)) for some in (was_present, ~was_present))
+        new = len(keys) - int(np.count_nonzero(known))
+        notes = [Note("kept", f"{kept:,} rows kept their place, and {new:,} are new.", kept), *self.moves]
+        if removed := int(np.count_nonzero(labels != ABSENT) - np.count_nonzero(was_present)):
             notes.append(Note("removed", f"{removed:,} rows are gone, and keep their place for a return.", removed))
-        if returned := seen - kept:
+        if returned:
             notes.append(Note("returned", f"{returned:,} rows returned to their old place.", returned))
         before = gather(recode(self.parent.classes, keys.classes.keys).astype(np.int32), before)
-        if changed := int(np.count_nonzero((before != keys.label) & was_present)):
+        if changed := int(np.count_nonzero((before != keys.label) & was_present & in_place)):
             notes.append(Note("relabelled", f"{changed:,} rows changed class, and kept their place.", changed))
-        old = set(self.parent.classes)
-        if added := [key for key in keys.classes.keys if key not in old]:
+        old_classes = set(self.parent.classes)
+        if added := [key for key in keys.classes.keys if key not in old_classes]:
             notes.append(Note("classes", f"New classes: {listing(added)}."))
-        if len(splits.of_source) > 1:
-            source = np.zeros(len(splits.names), np.int8)
-            source[list(splits.of_source)] = range(len(splits.of_source))
-            if crossed := int(np.count_nonzero((source[places.split] != keys.origin) & (places.split != NOWHERE))):
-                text = f"{crossed:,} rows are not in their source's split: they, or their group, had another before."
-                notes.append(Note("crossed", f"{text} To move them, run with extend: false.", crossed))
-        if keys.groups is not None:
-            home = self.homes(keys.groups, places)[keys.groups.codes]
-            apart = (places.device != home.device) | (places.split != home.split) | (places.fold != home.fold)
-            if strays := int(np.count_nonzero(apart & (places.split != NOWHERE))):
-                text = f"{strays:,} rows stand apart from their group, which changed after they were placed."
-                notes.append(Note("regrouped", f"{text} To reunite them, run with extend: false.", strays))
         return notes
+
+
+def _without_folds(frame: pl.DataFrame, splits: Splits) -> pl.DataFrame:
+    return frame.with_columns(fold=pl.lit(NOWHERE, pl.Int8)) if splits.folds else frame.drop("fold")
+
+
+def _follow_sources(places: Places, origin: Ints, splits: Splits) -> int:
+    """Move rows whose split another source feeds to their own source's, on the same device. Returns how many."""
+    if len(splits.of_source) == 1:
+        return 0
+    source = np.zeros(len(splits.names), np.int8)
+    source[list(splits.of_source)] = range(len(splits.of_source))
+    crossed = (source[places.split] != origin) & (places.split != NOWHERE)
+    places.move(crossed, np.array(splits.of_source)[origin[crossed]])
+    places.clear(crossed & (places.device == NOWHERE))  # the server's rows have no device to stay on
+    return int(np.count_nonzero(crossed))
+
+
+def _homes(groups: Coded, places: Places) -> Places:
+    """Each group's place by its placed rows: that of its largest train part, or else of its largest part."""
+    homes = group_places(groups, places)
+    placed, torn = places.split != NOWHERE, np.zeros(len(homes), bool)
+    torn[groups.codes[placed & places.differs(homes[groups.codes], in_fold=True)]] = True
+    if len(rows := np.flatnonzero(placed & torn[groups.codes])):
+        parts = with_places(pl.DataFrame({"group": groups.codes[rows]}), places[rows])
+        largest = (
+            parts.group_by(parts.columns)
+            .len()
+            .sort(pl.col("split") == 0, "len", *parts.columns)
+            .unique("group", keep="last", maintain_order=True)
+        )
+        homes[largest["group"].to_numpy()] = places_of(largest, places.splits)
+    return homes
+
+
+def _check_merges(groups: Coded, before: Places, after: Places) -> list[Note]:
+    """A placeholder in group_column merges many groups for good, and must not empty a held-out split."""
+    placed = before.split != NOWHERE
+    moved = placed & before.differs(after)
+    if not (rows := int(np.count_nonzero(moved))):
+        return []
+    lost, held = (count_by(before.split[some], len(before.splits)) for some in (moved, placed))
+    for split, name in enumerate(before.splits):
+        if split and lost[split] > _MOST_MERGED * held[split]:
+            movers = count_by(groups.codes[moved & (before.split == split)], len(groups.values))
+            worst = np.argsort(-movers, kind="stable")[: min(np.count_nonzero(movers), 6)]
+            raise RequestError(
+                f"group_column: groups have merged since the earlier version, and keeping them whole would move "
+                f"{lost[split]:,} of the {held[split]:,} {name} rows, which is over a tenth. Check the rows of "
+                f"{listing(groups.values.gather(worst))}, leave them out with where, or start afresh with "
+                "extend: false."
+            )
+    origins = ", ".join(f"{lost[split]:,} from {name}" for split, name in enumerate(before.splits) if lost[split])
+    return [Note("regrouped", f"Groups have merged, so {counted(rows, 'row')} moved to join theirs: {origins}.", rows)]
 
 
 def remember(keys: Keys, places: Places, pins: Pins | None) -> tuple[pl.DataFrame | None, pl.DataFrame | None]:
     """The `rows` and `groups` that a later run needs to extend this one."""
     if keys.ids is None:
         return None, None
+    if pins and (dropped := places.split == NOWHERE).any():
+        # A row whose new owner has no device keeps its split, for when it has one again.
+        places = places.copy()
+        places.move(dropped, pins.places.split[dropped])
     label = keys.label.astype(np.min_scalar_type(-len(keys.classes) - 1))
     rows = with_places(keyed(*keys.ids), places).with_columns(label=pl.Series(label))
     if pins:
         rows = with_absent(rows, pins.parent.rows, pins.row)
     if keys.groups is None:
         return rows, None
-    groups = with_places(keyed(keys.groups.values), (pins.homes if pins else group_places)(keys.groups, places))
+    groups = with_places(keyed(keys.groups.values), group_places(keys.groups, places))
     return rows, with_absent(groups, pins.parent.groups, pins.group) if pins else groups
 
 

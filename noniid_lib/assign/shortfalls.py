@@ -58,10 +58,9 @@ def _shortfalls(draft: Draft, counts: Sequence[Table]) -> Iterator[tuple[bool, s
             lower = f"Lower min_rows to {sizes.min():,}, or {fewer}." if sizes.min() else f"{fewer.capitalize()}."
             yield split in splits.firm, text, lower
 
-    if draft.allowed is not None and draft.min_per_class:
-        train, allowed = counts[0], draft.allowed
-        checked = draft.members(0)[allowed.device] & (allowed.label < allowed.classes - 1)
-        cells = allowed.where(checked & (train.class_totals() > 0)[allowed.label] & (allowed.value > 0))
+    if draft.min_per_class:
+        train, cells = counts[0], draft.floored_cells()
+        cells = cells.where((train.class_totals() > 0)[cells.label])
         short_cells = cells.where(train.at(cells.device, cells.label) < draft.min_per_class)
         firm = bool(getattr(scheme, "min_per_class", None))
         # Where a default has yielded in the plan, the scheme has said so.

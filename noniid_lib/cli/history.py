@@ -4,7 +4,7 @@ import argparse
 
 from noniid_lib.cli.making import read_source
 from noniid_lib.cli.output import emit, version_record
-from noniid_lib.errors import RequestError, printable, quote
+from noniid_lib.errors import RequestError, counted, printable, quote
 from noniid_lib.lake.lake import Lake
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.look.text import align, describe_difference
@@ -37,7 +37,9 @@ def verify(arguments: argparse.Namespace) -> int:
     version, against_source = named_version(arguments), arguments.source is not None
     faults = audit(version, read_source(arguments.source), against_source=against_source)
     if faults:
-        lines = [f"Version {version.id} has {len(faults):,} faults. Remove stray files, and run its recipe again."]
+        lines = [
+            f"Version {version.id} has {counted(len(faults), 'fault')}. Remove stray files, and run its recipe again."
+        ]
         lines += [f"- {printable(fault)}" for fault in faults[:_FAULTS_SHOWN]]
     else:
         lines = [
@@ -69,13 +71,21 @@ def versions(arguments: argparse.Namespace) -> None:
 
 
 def promote(arguments: argparse.Namespace) -> None:
-    version = _lake(arguments).promote(arguments.version)
+    # A lake that has lost its commits starts its log again this way.
+    version = Lake(Location.parse(arguments.dest)).promote(arguments.version)
     emit(arguments, version_record(version), f"Version {version.id} is the latest.")
 
 
 def prune(arguments: argparse.Namespace) -> None:
-    removed = _lake(arguments).prune(arguments.keep)
-    emit(arguments, removed, "\n".join(f"Removed version {gone}." for gone in removed) or "No version to remove.")
+    lake = _lake(arguments)
+    if arguments.keep is None:
+        if not arguments.dry_run:
+            lake.clear_leftovers()
+        emit(arguments, [], "No version was removed. To remove old ones, give --keep and how many to retain.")
+        return
+    removed = lake.prune(arguments.keep, dry_run=arguments.dry_run)
+    verb = "Would remove" if arguments.dry_run else "Removed"
+    emit(arguments, removed, "\n".join(f"{verb} version {gone}." for gone in removed) or "No version to remove.")
 
 
 def _lake(arguments: argparse.Namespace) -> Lake:

@@ -53,7 +53,7 @@ def build_parser() -> Parser:
     _add_looking(commands)
     command = _reader(commands, "path", "history:path", "Print a version's own folder.")
     command.add_argument("--split", help="Print this split's folder.")
-    command = _reader(commands, "verify", "history:verify", "Check a version's checksums and counts.")
+    command = _reader(commands, "verify", "history:verify", "Check a version's checksums, counts, ids and groups.")
     command.add_argument(
         "--source", nargs="*", help="Also check every row against the source: the recorded one, or these paths."
     )
@@ -66,9 +66,12 @@ def build_parser() -> Parser:
     command = _command(commands, "promote", "history:promote", "Make an earlier version the latest.")
     command.add_argument("dest", metavar="DEST")
     command.add_argument("version", metavar="VERSION", help="Its id, or the start of it.")
-    command = _command(commands, "prune", "history:prune", "Remove old versions, and what killed runs left.")
+    command = _command(
+        commands, "prune", "history:prune", "Clear what killed runs left, and with --keep, old versions."
+    )
     command.add_argument("dest", metavar="DEST")
-    command.add_argument("--keep", type=int, default=1, help="How many versions to retain. Default: 1.")
+    command.add_argument("--keep", type=int, help="Also remove all but this many versions, of whatever lineage.")
+    command.add_argument("--dry-run", action="store_true", help="List the versions that would go, and remove nothing.")
 
     command = _command(commands, "replay", "making:replay", "Rebuild a version from its source and assignment.")
     command.add_argument("version", metavar="VERSION", help="A lake, or a folder with a manifest and assignment.")

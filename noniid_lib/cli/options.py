@@ -50,7 +50,9 @@ def read_options(arguments: argparse.Namespace, model: type[BaseModel], skip: Co
 def read_value(key: str, field: FieldInfo, texts: list[str]) -> Any:
     """Lists are written 3,2,1 and mappings test=0.2,validation=0.1; YAML in brackets also serves for both."""
     forms = _forms(field.annotation)
-    values = [_read_text(key, text, tuple in forms, dict in forms) for text in texts]
+    # A path may well hold brackets, commas and equals signs.
+    named = key != "source" or any(_NAMED_SOURCES.match(text) and not os.path.exists(text) for text in texts)
+    values: list[Any] = [_read_text(key, text, tuple in forms, dict in forms) if named else text for text in texts]
     if len(values) == 1:
         return values[0]
     if all(isinstance(value, dict) for value in values):
@@ -61,9 +63,7 @@ def read_value(key: str, field: FieldInfo, texts: list[str]) -> Any:
 
 
 def _read_text(key: str, text: str, takes_list: bool, takes_mapping: bool) -> Any:
-    # A path may well hold brackets, commas and equals signs.
-    is_path = key == "source" and (os.path.exists(text) or not _NAMED_SOURCES.match(text))
-    if is_path or not (takes_list or takes_mapping):
+    if not (takes_list or takes_mapping):
         return text
     if text.lstrip().startswith(("[", "{")):
         return parse(os.fsencode(text), flag(key)).value

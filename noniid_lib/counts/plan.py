@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from noniid_lib.arrays import Floats, Ints
+from noniid_lib.counts.floors import check_enough_rows
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import InfeasibleError
 from noniid_lib.notes import Note
@@ -26,6 +27,8 @@ class Demand:
     """Train rows that each device needs."""
     reserve: int = 0
     """Rows that each device needs beyond its train floors, for the splits held out from it."""
+    unlabelled: int = 0
+    """Rows of no class that may make up for what the classes can't give towards those two."""
 
     @property
     def rows(self) -> int:
@@ -36,8 +39,13 @@ class Demand:
         return len(self.counts)
 
     def device_floors(self, class_floors: Ints) -> Ints:
-        """The least size of each device, given the sum of the floors of its cells."""
-        return np.maximum(class_floors, self.min_rows) + self.reserve
+        """The least labelled rows of each device, given the sum of the floors of its cells."""
+        floors, devices = np.maximum(class_floors, self.min_rows) + self.reserve, len(class_floors)
+        if not self.unlabelled:
+            return floors
+        check_enough_rows(self.rows + self.unlabelled, floors)
+        floors -= (self.unlabelled + np.arange(devices)) // devices
+        return np.maximum(floors, np.maximum(class_floors, self.rows >= devices))
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,8 @@ class Skew:
     classes_per_device: Range
     sizes: Range
     size_gini: float
+    effective_classes: float | None = None
+    """The mean of exp(entropy) over devices. A manifest of algorithm 1 lacks it."""
 
 
 def measure(counts: Table) -> Skew:
@@ -42,6 +44,7 @@ def measure(counts: Table) -> Skew:
         classes_per_device=_range(mixes.widths[held]),
         sizes=_range(sizes[held]),
         size_gini=_gini(sizes[held]),
+        effective_classes=_effective_classes(mixes),
     )
 
 
@@ -83,6 +86,11 @@ def _total_variation(mixes: Table) -> float:
     shares = np.sort(2.0 * mixes.label + mixes.value) % 2
     larger = np.repeat(holders - 1, holders) - run_offsets(holders)
     return float(np.clip((shares * (n - 1 - 2 * larger)).sum() / n / (n - 1), 0, 1))
+
+
+def _effective_classes(mixes: Table) -> float:
+    entropy = -mixes.with_values(mixes.value * np.log(mixes.value)).device_totals()[mixes.widths > 0]
+    return float(np.exp(entropy).mean()) if len(entropy) else 0.0
 
 
 def _gini(sizes: Ints) -> float:

@@ -88,6 +88,14 @@ class Table:
     def class_totals(self) -> NDArray[Any]:
         return sum_by(self.label, self.value, self.classes)
 
+    def class_peaks(self, ties: Ints) -> Ints:
+        """The position of each class's largest cell, if it has any rows. Of equal cells, the one highest in `ties`."""
+        largest = np.zeros(self.classes, self.value.dtype)
+        np.maximum.at(largest, self.label, self.value)
+        cells = np.flatnonzero((self.value == largest[self.label]) & (self.value > 0))
+        cells = cells[np.lexsort((ties[cells], self.label[cells]))]
+        return cells[np.diff(self.label[cells], append=-1) != 0]
+
     def with_values(self, value: NDArray[Any]) -> Table:
         return replace(self, value=value)
 

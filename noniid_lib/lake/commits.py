@@ -2,6 +2,7 @@
 
 import errno
 import re
+from collections.abc import Iterator
 from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -45,6 +46,14 @@ def read_commits(lake: Location, after: int = 0) -> list[Commit]:
     """Newest first."""
     numbers = [number for number in _numbers(lake) if number > after]
     return list(in_threads(lambda number: _read(lake, number), numbers, lake.io_threads))
+
+
+def walk_commits(lake: Location) -> Iterator[Commit]:
+    """Newest first, reading no more than is asked for."""
+    numbers, done = _numbers(lake), 0
+    while batch := numbers[done : 2 * done + 1]:
+        yield from in_threads(lambda number: _read(lake, number), batch, lake.io_threads)
+        done += len(batch)
 
 
 def _numbers(lake: Location) -> list[int]:

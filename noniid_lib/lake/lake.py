@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import Enum
 
-from noniid_lib.errors import RequestError, StaleRunError, quote
+from noniid_lib.errors import RequestError, StaleRunError, listing, quote
 from noniid_lib.lake.claims import claim
 from noniid_lib.lake.commits import Commit, commit_location, newest_commit, read_commits
 from noniid_lib.lake.layout import LATEST, MANIFEST, VERSIONS
@@ -17,7 +18,7 @@ from noniid_lib.lake.pointers import point, point_at, refuse_foreign_pointers
 from noniid_lib.lake.pruning import prune_version
 from noniid_lib.lake.records import DamagedError, manifest_fault
 from noniid_lib.lake.staging import Staging, has_leftovers
-from noniid_lib.lake.version import Version, find_version, named_version, sizes_within, version_folder
+from noniid_lib.lake.version import Version, find_version, named_version, sizes_within, strays, version_folder
 from noniid_lib.storage.lease import Lease
 from noniid_lib.storage.location import Location
 
@@ -98,17 +99,28 @@ class Lake:
             run.sweep()
         return version
 
-    def prune(self, keep: int) -> list[str]:
-        """Remove all but the `keep` versions that were the latest most recently. Returns their ids."""
+    def clear_leftovers(self) -> None:
+        """Remove what runs that died have left."""
+        if has_leftovers(self.location):
+            self.stage(_NO_VERSION).discard()  # staging begins by doing so
+
+    def prune(
+        self, keep: int, *, spare: Callable[[list[Version]], set[str]] | None = None, dry_run: bool = False
+    ) -> list[str]:
+        """Remove all but the `keep` versions that were the latest most recently, and return their ids.
+
+        `spare` is given all versions in that order, and names more to keep.
+        """
         if keep < 1:
             raise RequestError(f"keep is {keep}, and must be at least 1: the latest version always stays.")
-        if has_leftovers(self.location):
-            self.stage(_NO_VERSION).discard()  # staging begins by clearing what dead runs left
+        if not dry_run:
+            self.clear_leftovers()
         if len((self.location / VERSIONS).names()) <= keep:
-            return []  # spares a scheduled run from reading the whole log
+            return []  # saves a scheduled run from reading the whole log
         history = self.history()
-        surplus = [entry.version.id for entry in reversed(history[keep:])]
-        return [old for old in surplus if prune_version(self.location, old, history[0].commit)]
+        spared = spare([entry.version for entry in history]) if spare else set()
+        surplus = [entry.version.id for entry in reversed(history[keep:]) if entry.version.id not in spared]
+        return [old for old in surplus if dry_run or prune_version(self.location, old, history[0].commit)]
 
     def _newest(self, version_id: str, expected: Expected) -> Commit | None:
         """The newest commit. A rival that has published this very version is no conflict."""
@@ -123,7 +135,12 @@ class Lake:
             old = self.find(staging.version)
         if old and not mend and old.intact():
             return old
-        sizes_within(folder, manifest.files)
+        known = {*manifest.files, *(old.manifest.files if old else ())}
+        if found := strays(sizes_within(folder, manifest.files).keys() - known, manifest):
+            raise RequestError(
+                f"version {manifest.version} must be written again, but its folder holds {listing(found)}, which "
+                "readers would take for more rows. Delete such files, or move them out, and run again."
+            )
         text, paths = manifest.model_dump_json().encode(), [*manifest.files, MANIFEST]
         expected = {MANIFEST: len(text), **{path: record["bytes"] for path, record in manifest.files.items()}}
         (staging.files / MANIFEST).write(text)

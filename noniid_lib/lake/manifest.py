@@ -47,6 +47,11 @@ class Summary(BaseModel):
     fingerprint: str
     """A digest of the assignment."""
 
+    @property
+    def present_classes(self) -> list[str]:
+        """The classes that have rows in the source, in the labels' own order."""
+        return self.classes if self.class_numbers is None else [self.classes[number] for number in self.class_numbers]
+
 
 class Manifest(Summary):
     format: int = FORMAT

@@ -32,6 +32,12 @@ def point_at(lake: Location, commit: Commit) -> bool:
     return _copy(lake) == _here(lake, commit) and (not lake.is_local or _target(lake) == _link(commit))
 
 
+def pointed_commit(lake: Location) -> int | None:
+    """The number of the commit that latest.json copies, if it is there and whole."""
+    found = re.match(re.escape(_OPENING) + rb"([0-9]{1,18}),", _copy(lake) or b"")
+    return int(found[1]) if found else None
+
+
 def point(lake: Location, commit: Commit, scratch: Location) -> None:
     if _copy(lake) != (text := _here(lake, commit)):
         (lake / LATEST_JSON).replace(text, scratch)

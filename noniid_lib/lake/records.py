@@ -86,4 +86,6 @@ def manifest_fault(manifest: Manifest, version_id: str | None) -> str | None:
     for split, skew in manifest.splits.items():
         if skew.devices > manifest.devices or (with_shards and rows[split] != skew.rows):
             return f"its devices and files don't add up to the split {quote(split)}"
+    if not all(0 <= number < len(manifest.classes) for number in manifest.class_numbers or ()):
+        return "it numbers a class that it doesn't have"
     return None if len(manifest.classes) == len(manifest.class_names) else "its classes and their names differ"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -101,6 +101,16 @@ def sizes_within(folder: Location, paths: Collection[str]) -> dict[str, int]:
     if links := {path for path, size in sizes.items() if size == LINK}:
         _refuse_links(folder, sorted(links & {*paths, *folders_of(paths)}))
     return sizes
+
+
+def strays(paths: Iterable[str], manifest: Manifest) -> list[str]:
+    """Of some files that a manifest doesn't list, those that a reader of a split's folder would meet."""
+    hidden = (".", "_")
+    return sorted(
+        path
+        for path in paths
+        if path.partition("/")[0] in manifest.splits and not path.rpartition("/")[2].startswith(hidden)
+    )
 
 
 def _refuse_linked(folder: Location) -> None:

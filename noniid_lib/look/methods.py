@@ -17,7 +17,9 @@ def methods(summary: Summary) -> str:
 def _data(summary: Summary) -> Iterator[str]:
     recipe = summary.recipe
     classes = (
-        f" in {counted(len(summary.classes), 'class')} (column {named(recipe['label'])})" if summary.classes else ""
+        f" in {counted(len(summary.present_classes), 'class')} (column {named(recipe['label'])})"
+        if summary.classes
+        else ""
     )
     kept, given = _kept_rows(summary), sum(summary.source_rows.values())
     part = f"{kept:,} of " if kept < given else ""
@@ -77,6 +79,8 @@ def _rows(summary: Summary) -> Iterator[str]:
         yield f"Rows were identified by {ids}, which makes the result independent of their order."
     if summary.parent:
         yield f"Rows of the earlier version {summary.parent} kept their places, and only new rows were placed."
+        if moved := sum(note.rows for note in summary.notes if note.kind in ("moved", "regrouped")):
+            yield f"The exceptions are {counted(moved, 'row')} whose group, owner or source had changed."
 
 
 def _floors(summary: Summary) -> Iterator[str]:
@@ -123,6 +127,8 @@ def _result(summary: Summary) -> Iterator[str]:
         device = "device" if train.devices == summary.devices else "training device"
         yield f"Each {device} holds {_between(sizes.least, sizes.most, 'train row')}{spread}{held}."
     if summary.classes and not summary.device_columns:
+        if train.effective_classes:
+            yield f"The mean number of effective classes, exp(entropy), is {train.effective_classes:.1f}."
         yield (
             f"Between the devices' train class distributions, the Hellinger distance is {train.hellinger:.3f} "
             f"(root mean square over pairs), the total-variation distance {train.total_variation:.3f} (mean over "

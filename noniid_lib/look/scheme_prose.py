@@ -57,6 +57,7 @@ def _class_sets(keys: Keys) -> str:
 
 def _qp(keys: Keys) -> str:
     targets = keys["target_shares"] if isinstance(keys["target_shares"], str) else "the given"
+    targets = "random, normalised" if targets == "normalised" else targets
     factor = f"{keys['spread']:g}" if "spread" in keys else "a factor found by search" if "hellinger" in keys else ""
     spread = factor and f", whose distance from even shares was scaled by {factor}"
     sizes = "" if "sizes" in keys else " Planned device sizes were as even as the class sets allow."

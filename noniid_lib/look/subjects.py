@@ -17,12 +17,10 @@ from noniid_lib.lake.commits import newest_commit
 from noniid_lib.lake.manifest import Summary
 from noniid_lib.lake.shards import Shards
 from noniid_lib.lake.version import Version, open_version
+from noniid_lib.limits import MAX_SWEEP
 from noniid_lib.pipeline.tables import read_counts
-from noniid_lib.recipe.model import Method
-from noniid_lib.schemes.union import SCHEMES
 from noniid_lib.storage.location import Location
 
-_SWEPT_KEYS = {*Method.model_fields, *(key for scheme in SCHEMES.values() for key in scheme.model_fields)}
 _TITLE_KEYS = {"alpha": "α", "hellinger": "H", "classes_per_device": "k", "strength": "strength"}
 
 
@@ -100,9 +98,9 @@ def _at(location: Location, versions: Sequence[str]) -> list[Subject]:
 
 
 def _swept_lakes(folder: Location, setting: str = "") -> Iterable[tuple[str, Location]]:
-    for name in folder.names():
-        key, equals, _ = name.partition("=")
-        if equals and _SWEPT_KEYS.intersection(key.split(".")) and not (inner := folder / name).entry():
+    names = [name for name in folder.names() if "=" in name]
+    for name in names if len(names) <= MAX_SWEEP else ():
+        if not (inner := folder / name).entry():
             if newest_commit(inner):
                 yield setting + unquote(name), inner
             else:

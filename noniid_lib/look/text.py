@@ -22,7 +22,17 @@ _HEADLINES = {
     "restored": "Version {} answers this recipe, and is the latest again",
     "mended": "Version {} was damaged, and is whole again",
 }
-SKEW_HEADINGS = ("devices", "rows", "rows a device", "classes a device", "Hellinger", "JS", "TV", "size Gini")
+SKEW_HEADINGS = (
+    "devices",
+    "rows",
+    "rows a device",
+    "classes a device",
+    "effective",
+    "Hellinger",
+    "JS",
+    "TV",
+    "size Gini",
+)
 
 
 def describe_runs(versions: Mapping[str, Published]) -> str:
@@ -55,7 +65,7 @@ def _with_counts(summary: Summary, counts: Mapping[str, Table], split: str) -> s
 def describe(summary: Summary) -> str:
     """The scheme, each split's figures, and the notes."""
     facts = [f"{summary.recipe['scheme']['kind']} scheme", f"seed {summary.recipe['seed']}"]
-    facts += [f"{len(summary.classes):,} classes"] if summary.classes else []
+    facts += [f"{len(summary.present_classes):,} classes"] if summary.classes else []
     facts += [f"extends version {summary.parent}"] if summary.parent else []
     rows = [(split, *skew_cells(summary, split)) for split in summary.splits]
     lines = [printable(", ".join(facts)), "", align([("split", *SKEW_HEADINGS), *rows])]
@@ -111,10 +121,11 @@ def skew_cells(summary: Summary, split: str) -> tuple[str, ...]:
     """A split's figures, under SKEW_HEADINGS."""
     skew = summary.splits[split]
     figures = (skew.hellinger, skew.jensen_shannon, skew.total_variation, skew.size_gini)
-    spans = _span(skew.sizes), _span(skew.classes_per_device)
+    effective = f"{skew.effective_classes:.1f}" if skew.effective_classes else "-"
+    spans = _span(skew.sizes), _span(skew.classes_per_device), effective
     cells = [f"{skew.devices:,}", f"{skew.rows:,}", *spans, *(f"{figure:.3f}" for figure in figures)]
     if not summary.classes:
-        cells[3:7] = "-" * 4  # a zero would claim that the devices are alike
+        cells[3:8] = "-" * 5  # a zero would claim that the devices are alike
     return tuple(cells)
 
 

@@ -6,18 +6,24 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from noniid_lib.errors import RequestError, counted
 from noniid_lib.lake import layout
 from noniid_lib.lake.verify import verify
 from noniid_lib.lake.version import Version
+from noniid_lib.pipeline.identity import recorded_method
 from noniid_lib.pipeline.outcome import Outcome
 from noniid_lib.pipeline.replay import recall
 from noniid_lib.pipeline.tables import read_counts
 from noniid_lib.places import SERVER
 from noniid_lib.progress import track
+from noniid_lib.source.codes import plain
+from noniid_lib.source.columns import find_path
 from noniid_lib.source.hashing import hash_rows
+from noniid_lib.source.parquet import open_source
 from noniid_lib.write.scatter import with_added_columns
 
 _BATCH_BYTES = 64 * 2**20
@@ -25,15 +31,47 @@ _BATCH_BYTES = 64 * 2**20
 
 def audit(version: Version, source: Any = None, *, against_source: bool = False) -> list[str]:
     """The faults found. The source, which is the manifest's unless given, is read only if the files are sound."""
-    faults = verify(version)
+    faults = verify(version) or list(_key_faults(version))
     if faults or not (against_source or source):
         return faults
     outcome = recall(version, source)
+    if (groups := outcome.keys.groups) is not None:
+        places = outcome.assignment.places
+        frame = pl.DataFrame({"key": groups.codes, "shard": places.shards(version.manifest.devices)})
+        faults += _divided(frame.filter(pl.col("shard") >= 0), "group")
     for split, stored in read_counts(version).items():
-        counted = outcome.counts[split]
-        if counted.plus(stored.with_values(-stored.value)).value.any():
+        if outcome.counts[split].plus(stored.with_values(-stored.value)).value.any():
             faults.append(f"{layout.COUNTS} differs from a recount of the source's {split} rows")
     return [*faults, *(_compare_rows(version, outcome) if outcome.method.output == "shards" else ())]
+
+
+def _key_faults(version: Version) -> Iterator[str]:
+    """Ids and groups that stand in several shards, as far as the shards hold those columns."""
+    manifest, method = version.manifest, recorded_method(version.manifest)
+    for names, noun in ((method.id_column, "id"), (method.group_column and (method.group_column,), "group")):
+        shards = {path: shard[:2] for path in manifest.files if names and (shard := layout.shard_of(path))}
+        if names and manifest.device_columns:  # every device holds the same rows, so one with the column is enough
+            holder = next((at for at, own in enumerate(manifest.device_columns) if names[0] in own), 0)
+            shards = {path: shard for path, shard in shards.items() if shard[1] in (holder, -1)}
+        if not names or not shards:
+            continue
+        files = open_source({"": [version.location / path for path in shards]})
+        try:
+            paths = [find_path(name, files, noun) for name in names]
+        except RequestError:
+            continue
+        numbers = {shard: number for number, shard in enumerate(dict.fromkeys(shards.values()))}
+        of_row = np.repeat([numbers[one] for one in shards.values()], [manifest.files[path]["rows"] for path in shards])
+        frame = pl.DataFrame({str(at): plain(files.column(path)) for at, path in enumerate(paths)})
+        # For ids, a second row in the same shard is as wrong as one in another.
+        yield from _divided(frame.with_columns(shard=of_row if noun == "group" else np.arange(len(of_row))), noun)
+
+
+def _divided(frame: pl.DataFrame, noun: str) -> list[str]:
+    places = frame.drop_nulls().group_by(pl.exclude("shard")).agg(apart=pl.col("shard").min() < pl.col("shard").max())
+    where = "on more than one row" if noun == "id" else "in more than one split or on more than one device"
+    number = int(places["apart"].sum())
+    return [f"{counted(number, noun)} {'is' if number == 1 else 'are'} {where}."] if number else []
 
 
 def _compare_rows(version: Version, outcome: Outcome) -> Iterator[str]:

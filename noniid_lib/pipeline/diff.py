@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from noniid_lib.assign.heritage import ABSENT, look_up, places_of
+from noniid_lib.assign.heritage import look_up, places_of, published
 from noniid_lib.counts.skew import Skew
 from noniid_lib.lake import layout
 from noniid_lib.lake.version import Version, open_version
@@ -64,7 +64,7 @@ def diff(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> Diffe
 
 def _present(version: Version) -> pl.DataFrame | None:
     frame = read_frame(version, layout.IDS)
-    return None if frame is None else frame.filter(pl.col("label") != ABSENT)
+    return None if frame is None else published(frame, list(version.manifest.splits))
 
 
 def _changes(old: Places, new: Places) -> RowChanges:

@@ -11,7 +11,7 @@ from noniid_lib.lake.records import DamagedError
 from noniid_lib.recipe.model import Method
 from noniid_lib.recipe.validation import validate
 
-ALGORITHM = 1
+ALGORITHM = 2
 """Raise it whenever the same source and recipe come to give another partition."""
 
 

@@ -3,23 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
+
+import polars as pl
 
 from noniid_lib.assign.assignment import assign
 from noniid_lib.assign.census import ClassCounts, take_census
 from noniid_lib.counts.plan import Plan
-from noniid_lib.errors import StaleRunError
+from noniid_lib.errors import StaleRunError, quote
 from noniid_lib.keys import Keys
+from noniid_lib.lake import layout
 from noniid_lib.lake.lake import Lake
+from noniid_lib.lake.manifest import Summary
 from noniid_lib.lake.records import DamagedError, GoneError
 from noniid_lib.lake.version import Version
 from noniid_lib.pipeline import planning
 from noniid_lib.pipeline.columns import check_added_columns, choose_columns, respell
-from noniid_lib.pipeline.identity import request_digest, version_id
-from noniid_lib.pipeline.lineage import History, Start, find_parent, model_heritage, pin_model
+from noniid_lib.pipeline.identity import recorded_method, request_digest, version_id
+from noniid_lib.pipeline.lineage import (
+    Start,
+    afresh_note,
+    answered,
+    continuing,
+    find_parent,
+    last_readable,
+    model_heritage,
+    pin_model,
+)
 from noniid_lib.pipeline.outcome import Outcome
-from noniid_lib.pipeline.tables import read_heritage
+from noniid_lib.pipeline.removal import check_removed
+from noniid_lib.pipeline.tables import read_frame, read_heritage
 from noniid_lib.recipe.model import Recipe
 from noniid_lib.recipe.sweep import expand
 from noniid_lib.source.base import Source
@@ -70,6 +84,8 @@ class Job:
     lake: Lake
     latest: str | None
     """The id of the latest version as the run began."""
+    previous: Version | None
+    """That version, or if it is unreadable, the last before it that is not."""
     model: Version | None
     """The version of proportions_from."""
     request: str
@@ -94,15 +110,32 @@ class Job:
 
     def assign(self, counts: ClassCounts, plan: Plan | None) -> Outcome:
         source, origin = self.reader.source(), self.recipe.model_dump(mode="json", include={"source"})["source"]
-        parent = self.start.parent.id if self.start.parent else None
+        earlier = self.start.parent.manifest if self.start.parent else None
+        parent = earlier.version if earlier else None
         keys, assignment = counts.census.keys, assign(counts, plan)
-        outcome = Outcome(self.recipe, source, self.columns, keys, assignment, parent, origin, self.start.notes)
-        if self.start.must_rebuild and version_id(self.request, outcome.summary) != self.latest:
+        outcome = Outcome(self.recipe, source, self.columns, keys, assignment, parent, origin, earlier=earlier)
+        if (lost := self.start.lost) and version_id(self.request, outcome.summary) != lost:
+            if self.lake.latest_id() != self.latest:
+                raise StaleRunError(f"another run has published to {quote(self.lake.location)} since this one began.")
             raise DamagedError(
-                f"the latest version, {self.latest}, has lost its manifest, so its rows could move. Run it again with "
-                "the source that it was made from, promote another version, or start afresh with extend: false."
+                f"version {lost} has lost its manifest, so its rows could move. Run it again with the source and "
+                "recipe that it was made from, promote the version to extend, or start afresh with extend: false."
             )
+        self.check_removed(outcome.summary, assignment.heritage.rows)
+        previous, asked = self.previous, parent or self.recipe.extend is False
+        if previous and not asked and previous.manifest.fingerprint != outcome.summary.fingerprint:
+            return replace(outcome, notes=(afresh_note(self.recipe, previous),))
         return outcome
+
+    def check_removed(self, summary: Summary, ids: pl.DataFrame | None) -> None:
+        if self.latest is None or self.recipe.max_removed is None:
+            return
+        if self.previous is None:
+            raise DamagedError(
+                f"version {self.latest} has lost its manifest, so max_removed can't be checked. Run once without it."
+            )
+        for earlier in dict.fromkeys([self.previous, self.start.parent or self.previous]):
+            check_removed(self.recipe.max_removed, earlier, summary, ids)
 
     def decide(self) -> Outcome:
         """All steps up to the write."""
@@ -113,15 +146,18 @@ class Job:
 def open_job(recipe: Recipe, reader: Reader) -> Job:
     source, lake = reader.source(), Lake(Location.parse(recipe.dest))
     recipe, model = pin_model(respell(recipe, source))
-    history = History.of(lake)
-    history.check_shrinkage(recipe, source)
-    usual = find_parent(recipe, source, history.latest)
+    latest, previous, start = lake.latest_id(), last_readable(lake), find_parent(recipe, list(source.splits), lake)
+    if start.parent:
+        recipe = continuing(recipe, recorded_method(start.parent.manifest))
     with executor(Resources.of(recipe), start=False) as run:
         request = request_digest(recipe, source.digest(run))
-    start = history.start(recipe, request, usual)
+    start = answered(start, recipe, request, previous, lake)
     columns = choose_columns(recipe, source, start.parent.manifest.device_columns if start.parent else None)
     check_added_columns(recipe, columns)
-    return Job(recipe, reader, columns, lake, history.head, model, request, start)
+    job = Job(recipe, reader, columns, lake, latest, previous, model, request, start)
+    if start.existing and start.existing != previous and recipe.max_removed is not None:
+        job.check_removed(start.existing.manifest, read_frame(start.existing, layout.IDS))
+    return job
 
 
 def for_each_setting(recipe: Recipe, work: Callable[[Recipe, Reader], Result]) -> Iterator[tuple[str, Result]]:

@@ -18,7 +18,7 @@ from noniid_lib.lake.version import Version, version_folder
 from noniid_lib.pipeline import tables
 from noniid_lib.pipeline.identity import ALGORITHM, request_digest, version_id
 from noniid_lib.pipeline.job import Job
-from noniid_lib.pipeline.lineage import readable
+from noniid_lib.pipeline.lineage import lineage_heads, readable
 from noniid_lib.pipeline.outcome import Outcome
 from noniid_lib.write.executors import Resources
 from noniid_lib.write.shards import write_shards
@@ -89,7 +89,7 @@ def stage(outcome: Outcome, lake: Lake, resources: Resources, original: Manifest
 
 def _write_tables(outcome: Outcome, staging: Staging) -> dict[str, FileRecord]:
     side = {
-        layout.COUNTS: tables.counts_table(outcome.counts, outcome.keys.classes.values),
+        layout.COUNTS: tables.counts_table(outcome.sorted_counts, outcome.keys.classes.values),
         **tables.heritage_tables(outcome.assignment.heritage),
     }
     records = {name: staging.put(name, tables.encode(t.schema, [t]), t.num_rows) for name, t in side.items()}
@@ -122,7 +122,7 @@ def publish(job: Job, staged: Staged) -> Published:
     published = commit(staged, job.lake, job.latest if job.recipe.may_extend else ANY)
     if job.recipe.keep_versions:
         try:
-            job.lake.prune(job.recipe.keep_versions)
+            job.lake.prune(job.recipe.keep_versions, spare=lineage_heads)
         except DamagedError as error:  # the version is published, so this is no refusal
             logging.getLogger("noniid").warning("Old versions were not pruned: %s", error)
     return published

@@ -61,7 +61,9 @@ def recall(version: Version, source: Any = None, dest: Location | None = None) -
         raise RequestError(f"the assignment of version {version.id} does not fit its manifest. Fetch both again.")
     places = places if keys.row is None else places[keys.row]
     counts = places.count(keys.label, devices, len(keys.classes) + 1)
-    outcome = Outcome(method, opened, columns, keys, Assignment(places, counts, Heritage(devices), ()))
+    outcome = Outcome(
+        method, opened, columns, keys, Assignment(places, counts, Heritage(devices), ()), earlier=manifest
+    )
     if outcome.places.fingerprint() != manifest.fingerprint:
         raise RequestError(f"the recipe of version {version.id} no longer selects the rows that it placed.")
     return outcome

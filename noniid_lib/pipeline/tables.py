@@ -77,6 +77,8 @@ def read_counts(version: Version) -> dict[str, Table]:
         # Numbered as the source's labels were. Null comes last, where the unlabelled column is.
         values = as_series("label", table["label"])
         label = codes.encode(values.cast(pl.Float64) if values.dtype.is_float() else values).codes.astype(np.int64)
+        if manifest.class_numbers:
+            label = np.array([*manifest.class_numbers, len(manifest.classes)])[label]
     frame = pl.DataFrame(table.drop_columns("label")).with_columns(pl.col("device").fill_null(0), label=label)
     shape = manifest.devices, len(manifest.classes) + 1
     parts = {name: frame.filter(pl.col("rows") > 0, split=name) for name in manifest.splits}
@@ -132,8 +134,9 @@ def read_heritage(version: Version) -> Heritage:
         cells = plan["device"].to_numpy(), label.to_numpy(), plan["rows"].to_numpy()
         proportions = Proportions(tuple(classes), Table.tally(*cells, manifest.devices, len(classes) + 1))
     owners, rows, groups = (read_frame(version, name) for name in (layout.OWNERS, layout.IDS, layout.GROUPS))
+    present, names = tuple(manifest.present_classes), tuple(manifest.class_names)
     return Heritage(
-        manifest.devices, proportions, owners, rows, groups, tuple(manifest.classes), tuple(manifest.class_names)
+        manifest.devices, proportions, owners, rows, groups, present, names, folds=manifest.recipe.get("folds", 0)
     )
 
 

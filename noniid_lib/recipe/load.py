@@ -22,7 +22,7 @@ _PATH_KEYS = ("source", "dest", "proportions_from")
 
 
 def load_recipe(recipe: RecipeLike, **overrides: Any) -> Recipe:
-    """Overrides that aren't None replace keys. A `scheme` of the same kind, or of none, replaces only its own.
+    """Overrides replace keys, or with None clear them. A `scheme` of the same kind, or of none, replaces only its own.
 
     Relative paths are relative to the recipe's file, or else, like the overrides', to the working folder.
     """
@@ -35,14 +35,15 @@ def load_recipe(recipe: RecipeLike, **overrides: Any) -> Recipe:
         document = Document(dict(recipe))
     if not isinstance(document.value, dict):
         raise RequestError(f"{origin} holds no recipe. Write keys and values, such as `source: data.parquet`.")
-    overrides = {key: value for key, value in overrides.items() if value is not None}
-    given = {**document.value, **overrides}
+    cleared = {key for key, value in overrides.items() if value is None and key in Recipe.model_fields}
+    overrides = {key: value for key, value in overrides.items() if key not in cleared}
+    given = {key: value for key, value in {**document.value, **overrides}.items() if key not in cleared}
     if "scheme" in overrides:
         given["scheme"] = merge_scheme(document.value.get("scheme"), overrides["scheme"])
     lines = {path: line for path, line in document.lines.items() if path[0] not in overrides}
     found = validate(Recipe, given, origin, lines, elsewhere=overrides)
     for key in found.sweep or ():
-        if key in overrides or key.removeprefix("scheme.") in _as_mapping(overrides.get("scheme")).keys() - {"kind"}:
+        if key in overrides or key.removeprefix("scheme.") in scheme_mapping(overrides.get("scheme")).keys() - {"kind"}:
             raise RequestError(f"{quote(key)} is both given and swept. Leave it out, or change sweep.")
     return found.model_copy(
         update={key: absolute(getattr(found, key), "" if key in overrides else folder) for key in _PATH_KEYS}
@@ -52,14 +53,15 @@ def load_recipe(recipe: RecipeLike, **overrides: Any) -> Recipe:
 def merge_scheme(old: Any, new: Any) -> Any:
     if isinstance(new, BaseModel):
         return new
-    old, new = _as_mapping(old), _as_mapping(new) or new
+    old, new = scheme_mapping(old), scheme_mapping(new) or new
     same_kind = isinstance(new, dict) and lower_case(new.get("kind")) in (None, lower_case(old.get("kind")))
     return merge_keys(old, new) if same_kind else new
 
 
-def _as_mapping(scheme: Any) -> dict[str, Any]:
+def scheme_mapping(scheme: Any) -> dict[str, Any]:
+    """The keys that a scheme was given, in whichever form."""
     if isinstance(scheme, BaseModel):
-        return {"kind": dict(scheme)["kind"], **scheme.model_dump(exclude_defaults=True)}
+        return scheme.model_dump(include={"kind", *scheme.model_fields_set}, exclude_none=True)
     return {"kind": scheme} if isinstance(scheme, str) else dict(scheme) if isinstance(scheme, Mapping) else {}
 
 

@@ -18,11 +18,14 @@ from noniid_lib.settings import (
     Columns,
     Count,
     Fraction,
+    NotPlacing,
     OpenFraction,
+    Placing,
     PositiveCount,
     Seed,
     Settings,
     listed,
+    loose_name,
     lower_case,
 )
 from noniid_lib.storage.location import Location
@@ -58,52 +61,60 @@ Sources = Paths | Annotated[dict[SplitName, Paths], *_BY_SPLIT]
 
 
 class Method(Settings):
-    """The keys that decide a partition, wherever its rows come from and go to."""
+    """The keys that decide a partition, wherever its rows come from and go to.
 
-    label: Column | None = Field(None, description="The column that holds each row's class.")
-    scheme: Scheme = Field(description="How rows are shared among devices.")
-    seed: Seed = Field(0, description="Decides every random choice.")
-    min_rows: PositiveCount | Annotated[dict[SplitName, Count], *_BY_SPLIT] = Field(
+    Each declares whether it is Placing, which sets the versions that a run may extend.
+    """
+
+    label: Placing[Column | None] = Field(None, description="The column that holds each row's class.")
+    scheme: Placing[Scheme] = Field(description="How rows are shared among devices.")
+    seed: Placing[Seed] = Field(0, description="Decides every random choice.")
+    min_rows: NotPlacing[PositiveCount | Annotated[dict[SplitName, Count], *_BY_SPLIT]] = Field(
         1, description="Train rows that each device gets at least. A mapping sets the floor of each split."
     )
-    assignment: Annotated[Literal["exact", "multinomial"], BeforeValidator(lower_case)] = Field(
+    assignment: Placing[Annotated[Literal["exact", "multinomial"], BeforeValidator(lower_case)]] = Field(
         "exact", description="multinomial draws each row's device, so sizes and floors hold only on average."
     )
-    partition_key: str = Field(
+    partition_key: NotPlacing[str] = Field(
         "device", pattern=r"^[A-Za-z][A-Za-z0-9_]{0,39}$", description="The key in the shards' folder names."
     )
-    unlabelled: Annotated[Literal["keep", "drop", "error"], BeforeValidator(lower_case)] = Field(
+    unlabelled: NotPlacing[Annotated[Literal["keep", "drop", "error"], BeforeValidator(lower_case)]] = Field(
         "keep", description="What becomes of rows with a null or NaN label. Kept rows follow device sizes."
     )
-    bins: PositiveCount | None = Field(
+    bins: Placing[PositiveCount | None] = Field(
         None, ge=2, le=MAX_CLASSES, description="Treat a continuous label as this many quantile classes."
     )
-    where: str | None = Field(None, min_length=1, description="A polars SQL condition on the rows to use.")
-    columns: Columns | None = Field(None, description="The columns to write, if not all.")
-    output: Annotated[Literal["shards", "assignment"], BeforeValidator(lower_case)] = Field(
+    where: NotPlacing[str | None] = Field(None, min_length=1, description="A polars SQL condition on the rows to use.")
+    columns: NotPlacing[Columns | None] = Field(None, description="The columns to write, if not all.")
+    output: NotPlacing[Annotated[Literal["shards", "assignment"], BeforeValidator(lower_case)]] = Field(
         "shards", description="assignment publishes each row's place, and no copy of the data."
     )
-    holdout: Annotated[dict[SplitName, OpenFraction], *_BY_SPLIT] | None = Field(
+    holdout: Placing[Annotated[dict[SplitName, OpenFraction], *_BY_SPLIT] | None] = Field(
         None, description="Shares of each device's rows for other splits, such as {test: 0.2}."
     )
-    holdout_devices: Amount | None = Field(
+    holdout_devices: Placing[Amount | None] = Field(
         None, description="A number or share of devices never seen in training. They form the split unseen."
     )
-    server_holdout: Amount | None = Field(
+    server_holdout: Placing[Amount | None] = Field(
         None, description="A number or share of rows, drawn first and stratified. They form the split server."
     )
-    folds: PositiveCount | None = Field(
+    folds: NotPlacing[PositiveCount | None] = Field(
         None, ge=2, le=MAX_FOLDS, description="Add a fold column, stratified within each device's train rows."
     )
-    id_column: Columns | None = Field(
+    id_column: Placing[Columns | None] = Field(
         None, description="Columns that identify a row. The result then doesn't depend on row or file order."
     )
-    group_column: Column | None = Field(
+    group_column: Placing[Column | None] = Field(
         None, description="Rows that share its value stay on one device, in one split and one fold."
     )
-    proportions_from: Path | None = Field(
+    proportions_from: Placing[Path | None] = Field(
         None, description="A lake or version whose class-to-device proportions, or owners, are reused."
     )
+
+    def placing(self) -> dict[str, Any]:
+        keys = {key: value for key, value in super().placing().items() if key in Method.model_fields}
+        names = {key: loose_name(keys[key]) for key in ("label", "group_column") if key in keys}
+        return keys | names | {"scheme": self.scheme.placing(), "id_column": set(map(loose_name, self.id_column or ()))}
 
     @field_validator("holdout", mode="before", json_schema_input_type=dict[str, float] | float | None)
     @classmethod
@@ -160,15 +171,17 @@ class Recipe(Method):
     dest: Path = Field(description="The lake's folder or s3:// URL.")
     extend: bool | None = Field(
         None,
-        description="Rows of the latest version keep their place. "
-        "By default on with id_column, when that version has the same recipe.",
+        description="Old rows keep their place. By default on with id_column, where a version agrees with the recipe. "
+        "true refuses to start afresh, and false always does.",
     )
     sweep: dict[str, Annotated[tuple[Any, ...], Field(min_length=1), BeforeValidator(listed)]] | None = Field(
         None, min_length=1, description="Values to run every combination of, such as {seed: [0, 1]}."
     )
-    keep_versions: PositiveCount | None = Field(None, description="How many versions to retain, if not all.")
+    keep_versions: PositiveCount | None = Field(
+        None, description="How many versions to retain, if not all. The newest of each other lineage stays too."
+    )
     max_removed: Fraction | None = Field(
-        None, description="Refuse to publish when the source has shrunk by more than this share of its rows."
+        None, description="Refuse to publish when more than this share of the published rows would go."
     )
     memory: ByteSize | None = Field(
         None, description="The writer's budget, such as 2GB. By default a quarter of the machine's memory."

@@ -11,7 +11,8 @@ from pydantic_core import to_jsonable_python
 
 from noniid_lib.errors import RequestError, quote, suggestion
 from noniid_lib.limits import MAX_SWEEP
-from noniid_lib.recipe.load import merge_scheme
+from noniid_lib.places import TRAIN
+from noniid_lib.recipe.load import merge_scheme, scheme_mapping
 from noniid_lib.recipe.model import Method, Recipe
 from noniid_lib.recipe.validation import validate
 
@@ -30,7 +31,7 @@ def expand(recipe: Recipe) -> dict[str, Recipe]:
         raise RequestError(f"sweep has {runs:,} combinations, and the limit is {MAX_SWEEP:,}. Split it up.")
     recipes: dict[str, Recipe] = {}
     for values in itertools.product(*recipe.sweep.values()):
-        given = recipe.model_dump(exclude={"sweep"})
+        given = recipe.model_dump(exclude={"sweep"}) | {"scheme": scheme_mapping(recipe.scheme)}
         for path, value in sorted(zip(paths, values, strict=True), key=lambda pair: len(pair[0])):
             given = _with(given, path, value)
         one = validate(Recipe, given, "sweep")
@@ -57,7 +58,8 @@ def _key_path(key: str, recipe: Recipe) -> tuple[str, ...]:
 def _with(given: Any, path: tuple[str, ...], value: Any) -> Any:
     inner = given if isinstance(given, dict) else {}
     if len(path) > 1:
-        value = _with(inner.get(path[0]), path[1:], value)
+        old = inner.get(path[0])
+        value = _with({TRAIN: old} if path[0] == "min_rows" and not isinstance(old, dict) else old, path[1:], value)
     if path[0] == "scheme" and len(path) < 3:
         value = merge_scheme(inner["scheme"], {path[1]: value[path[1]]} if path[1:] else value)
     return {**inner, path[0]: value}

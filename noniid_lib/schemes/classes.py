@@ -15,7 +15,7 @@ from noniid_lib.errors import InfeasibleError
 from noniid_lib.notes import Note
 from noniid_lib.schemes.class_sets import by_frequency, fitted_to
 from noniid_lib.schemes.sized import MIN_PER_CLASS_HELP, AlphaScheme
-from noniid_lib.settings import Count, PositiveCount, lower_case
+from noniid_lib.settings import Count, NotPlacing, PositiveCount, lower_case
 
 
 class Classes(AlphaScheme):
@@ -24,7 +24,7 @@ class Classes(AlphaScheme):
     needs_alpha: ClassVar[bool] = False
 
     kind: Literal["classes"] = "classes"
-    min_per_class: Count | None = Field(None, description=f"{MIN_PER_CLASS_HELP} 1 by default.")
+    min_per_class: NotPlacing[Count | None] = Field(None, description=f"{MIN_PER_CLASS_HELP} 1 by default.")
     classes_per_device: PositiveCount = Field(description="The number of classes that each device holds.")
     choice: Annotated[Literal["random", "rotation", "first-fixed"], BeforeValidator(lower_case)] = Field(
         "random",

@@ -1,8 +1,9 @@
 """Devices by the values of a column."""
 
 import heapq
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -40,6 +41,8 @@ class Owners:
 
 class Owner(BaseScheme):
     """Give each owner, such as a writer or a hospital, a device, or pack whole owners into devices."""
+
+    implied: ClassVar[Mapping[str, Any]] = {"packing": "rows"}
 
     kind: Literal["owner"] = "owner"
     column: Column = Field(description="The column that names each row's owner.")

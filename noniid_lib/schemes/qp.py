@@ -1,7 +1,8 @@
 """Torra's method: k classes on each device, in the shares that a quadratic programme finds."""
 
+from collections.abc import Mapping
 from functools import partial
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
@@ -15,9 +16,14 @@ from noniid_lib.schemes.class_sets import by_frequency, every_combination, sets_
 from noniid_lib.schemes.qp_programme import QpProgramme
 from noniid_lib.schemes.qp_sizing import Sizing
 from noniid_lib.schemes.sizes import SIZES_HELP, Sizes, count_devices
-from noniid_lib.settings import Count, DeviceCount, Fraction, NonNegative, PositiveCount, lower_case
+from noniid_lib.settings import Count, DeviceCount, Fraction, NonNegative, NotPlacing, PositiveCount, lower_case
 from noniid_lib.solver.problem import MAX_TARGET
 from noniid_lib.solver.solve import Solver
+
+
+def _spell_targets(value: Any) -> Any:
+    return lower_case(value).replace("normalized", "normalised") if isinstance(value, str) else value
+
 
 ClassesPerDevice = Annotated[
     Annotated[PositiveCount, Tag("[number]")]
@@ -26,10 +32,10 @@ ClassesPerDevice = Annotated[
 ]
 Target = Annotated[NonNegative, Field(le=MAX_TARGET)]
 TargetShares = Annotated[
-    Annotated[Literal["random", "even"], Tag("[name]")]
+    Annotated[Literal["normalised", "random", "even"], Tag("[name]")]
     | Annotated[tuple[tuple[Target | None, ...], ...], Field(min_length=1), Tag("[matrix]")],
     Discriminator(lambda value: "[name]" if isinstance(value, str) else "[matrix]"),
-    BeforeValidator(lower_case),
+    BeforeValidator(_spell_targets),
 ]
 
 
@@ -37,6 +43,8 @@ class Qp(LabelScheme):
     """Give each device k classes, in shares as near to their targets as the class counts allow."""
 
     tunable: ClassVar[tuple[str, float, float]] = ("spread", 0.001, 100.0)
+    implied: ClassVar[Mapping[str, Any]] = {"spread": 1}
+    former_defaults: ClassVar[Mapping[str, Any]] = {"target_shares": "random"}
 
     kind: Literal["qp"] = "qp"
     classes_per_device: ClassesPerDevice | None = Field(
@@ -50,7 +58,9 @@ class Qp(LabelScheme):
     )
     sizes: Sizes | None = Field(None, description=SIZES_HELP)
     target_shares: TargetShares = Field(
-        "random", description="The shares to aim for: random, even, or a devices × classes matrix."
+        "normalised",
+        description="The shares to aim for: normalised (random ones that add up to 1 on each device), "
+        "random (the paper's, which don't), even, or a devices × classes matrix.",
     )
     spread: Target | None = Field(
         None, description="Scales the targets' distance from even shares (1 by default). More gives more skew."
@@ -58,10 +68,10 @@ class Qp(LabelScheme):
     hellinger: Fraction | None = Field(
         None, description="In place of spread: the Hellinger distance between devices to aim for."
     )
-    min_per_class: Count | None = Field(
+    min_per_class: NotPlacing[Count | None] = Field(
         None, description="Train rows of each of a device's classes (1 by default). 0 is the paper's programme."
     )
-    solver: Annotated[Solver, BeforeValidator(lower_case)] = Field(
+    solver: NotPlacing[Annotated[Solver, BeforeValidator(lower_case)]] = Field(
         "auto", description="auto is Newton's method, with cvxopt to fall back on. Both give the same answer."
     )
 
@@ -71,7 +81,7 @@ class Qp(LabelScheme):
             if getattr(self, one) is not None and getattr(self, other) is not None:
                 raise ValueError(f"give {one} or {other}, not both")
         if self.target_shares == "even" and (self.spread, self.hellinger) != (None, None):
-            raise ValueError("even target_shares leave nothing for spread or hellinger to scale; use random")
+            raise ValueError("even target_shares leave nothing for spread or hellinger to scale; leave it out")
         matrix = () if isinstance(self.target_shares, str) else self.target_shares
         if len({len(row) for row in matrix}) > 1:
             raise ValueError("the rows of target_shares differ in length; give one value for each class")
@@ -107,6 +117,11 @@ class Qp(LabelScheme):
         floors, sizes = Sizing(demand, self.sizes, self.min_per_class, refit, rng).allot(sets)
         return QpProgramme(floors, self._targets(floors, matrix, rng), sizes, demand.counts, floor, self.solver)
 
+    def placing(self) -> dict[str, Any]:
+        devices = self._devices()
+        count = {"devices": devices, "copies": None if devices else self.copies or 1}
+        return super().placing() | count | {"classes_per_device": self._widths()}
+
     def _widths(self) -> tuple[int, ...]:
         given = self.classes_per_device
         return (given,) if isinstance(given, int) else given or ()
@@ -137,6 +152,8 @@ class Qp(LabelScheme):
         if self.target_shares == "even":
             return (1 / cells.widths)[cells.device]  # Eq. 2
         wanted = rng.random(len(cells.label)) if matrix is None else matrix[cells.device, cells.label]  # Eq. 3
+        if self.target_shares == "normalised":
+            wanted /= cells.with_values(wanted).device_totals()[cells.device]
         if self.spread is None:
             return wanted
         return self.spread * wanted + ((1 - self.spread) / cells.widths)[cells.device]

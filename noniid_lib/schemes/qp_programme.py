@@ -68,7 +68,7 @@ class QpProgramme:
 
     @cached_property
     def _problem(self) -> Problem:
-        (room, rows), floors, sizes = self._left, self.floors, self.sizes.rows.astype(np.float64)
+        (room, rows), floors, sizes = self._left, self.floors, np.maximum(self.sizes.rows, 1.0)
         shifted = (-1 / sizes)[floors.device]
         shifted *= floors.value
         shifted += self.targets

@@ -14,7 +14,7 @@ from noniid_lib.counts.table import Table
 from noniid_lib.limits import check_cells
 from noniid_lib.schemes.base import LabelScheme
 from noniid_lib.schemes.sizes import SIZES_HELP, DeviceSizes, Sizes, count_devices, device_sizes, log_gammas
-from noniid_lib.settings import Count, DeviceCount, Fraction, Positive
+from noniid_lib.settings import Count, DeviceCount, Fraction, NotPlacing, Positive
 
 MIN_PER_CLASS_HELP = "Train rows that a device needs of each class that it may hold."
 
@@ -24,7 +24,7 @@ class SizedScheme(LabelScheme):
 
     devices: DeviceCount | None = Field(None, description="The number of devices. A list of sizes also gives it.")
     sizes: Sizes | None = Field(None, description=SIZES_HELP)
-    min_per_class: Count | None = Field(None, description=f"{MIN_PER_CLASS_HELP} 0 by default.")
+    min_per_class: NotPlacing[Count | None] = Field(None, description=f"{MIN_PER_CLASS_HELP} 0 by default.")
 
     @model_validator(mode="after")
     def _check_devices(self) -> Self:

@@ -176,7 +176,7 @@ def device_sizes(
 
 def _lift(weights: Floats, floors: Ints, rows: int) -> Floats:
     """max(floor, scale · weight), at the scale where that adds up to `rows`."""
-    order = np.argsort(weights / floors, kind="stable")
+    order = np.argsort(weights / np.maximum(floors, 1e-9), kind="stable")
     held = np.cumsum(floors[order]) - floors[order]
     scales = (rows - held) / np.cumsum(weights[order][::-1])[::-1]
     return np.maximum(floors, scales.min() * weights)

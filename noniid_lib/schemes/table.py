@@ -10,6 +10,7 @@ from noniid_lib.arrays import Floats
 from noniid_lib.counts.plan import Demand, Plan
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import InfeasibleError, RequestError, listing, quote, suggestion
+from noniid_lib.schemes.base import in_proportion
 from noniid_lib.schemes.sized import SizedScheme
 from noniid_lib.schemes.sizes import count_devices
 from noniid_lib.settings import Count, NonNegative
@@ -60,6 +61,16 @@ class CountTable(SizedScheme):
         if self.devices not in (None, devices):
             raise ValueError(f"{key} lists {devices:,} devices, but devices is {self.devices:,}; make them agree")
         return count_devices(devices, self.sizes)
+
+    def placing(self) -> dict[str, Any]:
+        key, given = self._given()
+        if isinstance(given, Mapping):
+            numbers = all(name.removeprefix("-").isdecimal() for name in given)
+            by_class = [list(given[name]) for name in sorted(given, key=int if numbers else str)]
+        else:
+            by_class = [list(column) for column in zip(*given, strict=True)]
+        cells = by_class if key == "counts" else list(map(in_proportion, by_class))
+        return super().placing() | {key: cells, "devices": self.count}
 
     def _given(self) -> tuple[str, Sequence[Sequence[float]] | Mapping[str, Sequence[float]]]:
         if self.counts is not None and self.proportions is None:

@@ -1,7 +1,7 @@
 """Every device holds every row, and some of the columns."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -11,7 +11,7 @@ from noniid_lib.errors import InfeasibleError, RequestError, listing
 from noniid_lib.limits import MAX_VERTICAL_DEVICES
 from noniid_lib.schemes.base import BaseScheme
 from noniid_lib.schemes.sizes import Sizes, count_devices, size_weights
-from noniid_lib.settings import Column, Columns, Count, DeviceCount, PositiveCount
+from noniid_lib.settings import Column, Columns, Count, DeviceCount, NotPlacing, PositiveCount, loose_name
 
 
 class Vertical(BaseScheme):
@@ -21,6 +21,7 @@ class Vertical(BaseScheme):
         "proportions_from": "it shares out columns, not classes",
         "holdout_devices": "every device holds every row. Use holdout",
     }
+    implied: ClassVar[Mapping[str, Any]] = {"label_device": 0}
 
     kind: Literal["vertical"] = "vertical"
     devices: DeviceCount | None = Field(None, description="The number of devices.")
@@ -35,7 +36,7 @@ class Vertical(BaseScheme):
     label_device: Count | Literal["all", "none"] | None = Field(
         None, description="Which device holds the label: a number (0 by default), all or none."
     )
-    row_key: Column | None = Field(
+    row_key: NotPlacing[Column | None] = Field(
         None, description="The name of the added key to join on: row by default. id_column serves in its place."
     )
 
@@ -55,6 +56,10 @@ class Vertical(BaseScheme):
     @property
     def count(self) -> int:
         return len(self.device_columns) if self.device_columns else count_devices(self.devices, self.sizes)
+
+    def placing(self) -> dict[str, Any]:
+        named = [sorted(map(loose_name, names or ())) for names in (self.shared_columns, *(self.device_columns or ()))]
+        return super().placing() | {"devices": self.count, "shared_columns": named[0], "device_columns": named[1:]}
 
     def deal(
         self,
