@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from noniid_lib.errors import RequestError
 from noniid_lib.limits import MAX_ROWS
+from noniid_lib.notes import Note
 from noniid_lib.places import TRAIN
 from noniid_lib.threads import Map, in_threads
 
@@ -38,6 +39,8 @@ class Source(ABC):
     """The top-level columns. Unlike the schema, they cost nothing to look at."""
     splits: Mapping[str, int]
     """The number of rows under each name. A source without names is all train."""
+    notes: tuple[Note, ...] = ()
+    """What opening it found, such as files that were skipped."""
 
     @property
     def rows(self) -> int:

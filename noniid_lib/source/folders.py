@@ -3,34 +3,26 @@
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.lake.layout import ASSIGNMENT, MANIFEST
 from noniid_lib.places import TRAIN
 from noniid_lib.storage.location import Location
+from noniid_lib.storage.store import folders_of
 
-_TABLE_FORMATS = {
-    "a Delta": re.compile(r"(^|/)_delta_log/"),
-    "an Iceberg": re.compile(r"(^|/)metadata/[^/]*\.metadata\.json(\.gz)?$"),
-    "a Hudi": re.compile(r"(^|/)\.hoodie/"),
+_LOGS = {
+    "_delta_log": ("a Delta", re.compile(".")),
+    "metadata": ("an Iceberg", re.compile(r"v?\d.*\.metadata\.json")),
+    ".hoodie": ("a Hudi", re.compile(".")),
 }
-_SPLITS = {"train": TRAIN, "training": TRAIN, "test": "test", "testing": "test"} | dict.fromkeys(
-    ("validation", "valid", "val"), "validation"
-)
-_WORDS = "|".join(_SPLITS)
-_SPLIT_FOLDER = re.compile(rf"(?:^|/)(?:split=)?({_WORDS})/", re.IGNORECASE)
-_SPLIT_FILE = re.compile(rf"(?:^|[-_./ ])({_WORDS})(?![a-z])(?=[^/]*$)", re.IGNORECASE)
-
-
-def resolved(location: Location) -> str:
-    """Where a location leads, through any links."""
-    return os.path.realpath(location.url) if location.is_local else location.url
+"""The folder that holds a table's log, with the kind of table and how a name within the folder starts."""
 
 
 def check_dest(source: Location, root: Location, dest: Location) -> None:
     """Refuse a destination whose shards the next run would take for source files."""
-    inside, shards = resolved(root).rstrip("/") + "/", resolved(dest) + "/versions"
+    inside, shards = root.resolved().url.rstrip("/") + "/", dest.resolved().url + "/versions"
     if not shards.startswith(inside):
         return
     patterns = filter(None, source.url[len(root.url) :].split("/"))
@@ -45,46 +37,45 @@ def check_dest(source: Location, root: Location, dest: Location) -> None:
     )
 
 
-def check_table_format(root: Location, names: Collection[str]) -> None:
-    """Refuse a folder in which only a log or a manifest says which files count."""
-    table = root  # a glob, a partition or Iceberg's data folder leaves the log out of the listing
-    while "=" in table.name:
-        table = table.parent
-    tables = [table, table.parent] if table.name == "data" else [table]
-    logs = [one / log for one in tables for log in ("_delta_log", ".hoodie", "metadata")]
-    beside = [f"{log.name}/{name}" for log in logs for name in log.names()]
-    others = [name for name in (*names, *beside) if "_delta_log/" in name or not name.endswith(".parquet")]
-    for kind, pattern in _TABLE_FORMATS.items():
-        if any(pattern.search(name) for name in others):
+def check_plain_files(source: Location, root: Location, files: Collection[str]) -> None:
+    """Refuse files of which only a log or a manifest, in any folder above them, says whether they count."""
+    versions = []
+    for sign in _signs(root, files):
+        if sign.name == ASSIGNMENT:
+            versions.append(sign.parent)
+        else:
             raise RequestError(
-                f"{quote(root)} holds {kind} table, whose files may include deleted rows. Export its current "
-                "rows to plain Parquet, or list its live files as the source."
+                f"{quote(source)} reaches files of {_LOGS[sign.name][0]} table, {quote(sign.parent)}, which may "
+                "include deleted rows. Export its current rows to plain Parquet, or list its live files as the source."
             )
-    for name in others:
-        if name.endswith(MANIFEST) and name.removesuffix(MANIFEST) + ASSIGNMENT in names:
-            raise RequestError(
-                f"{quote(root)} holds a published version, not one table. Give the folder of one of its "
-                f"splits, such as {quote(root / (name.removesuffix(MANIFEST) + TRAIN))}."
-            )
-
-
-def check_one_split(source: Location, root: Location, names: Collection[str]) -> None:
-    """Refuse to pool held-out files into train."""
-    globs: dict[str, str] = {}
-    unnamed, plainly_held_out = False, False
-    for name in names:
-        match = _SPLIT_FOLDER.search(name) or _SPLIT_FILE.search(name)
-        if not match:
-            unnamed = True
-            continue
-        split, before = _SPLITS[match[1].lower()], name[: match.start(1)]
-        globs.setdefault(split, before + match[1] + ("" if match.re is _SPLIT_FOLDER else "*"))
-        # A name such as blood_test.parquet counts only beside another split's files.
-        plainly_held_out |= split != TRAIN and before[-1:] in ("", "/", "=")
-    if len(globs) > 1 or (plainly_held_out and unnamed):
-        form = {TRAIN: "..."} | {split: quote(root / glob, 1000) for split, glob in globs.items()}
+    if not versions:
+        return
+    inside = f"{versions[0]}/"
+    parts = {file[len(inside) :].partition("/")[0] for file in files if file.startswith(inside)}
+    several = len({version.resolved() for version in versions}) > 1
+    if several or len(parts) > 1 or any(part.endswith(".parquet") for part in parts):
         raise RequestError(
-            f"{quote(source)} holds files of several splits, which would all be trained on. Name the splits: "
-            f"source: {{{', '.join(f'{split}: {glob}' for split, glob in form.items())}}}. "
-            "To pool them on purpose, give them as a list."
+            f"{quote(source)} reaches into a published version, and isn't one split of one version. Give the folder "
+            f"of one split, such as {quote(versions[0] / TRAIN)}."
         )
+
+
+def _signs(root: Location, files: Collection[str]) -> list[Location]:
+    """The logs of the tables that hold these files, and the assignments of the versions that do."""
+    folders = folders_of(files) - {"s3:", "s3:/"}
+    places = {f"{folder}/{name}" for folder in folders for name in (*_LOGS, ASSIGNMENT)}
+    if root.is_local:
+        places = set(filter(os.path.lexists, places))
+    else:  # one listing saves several requests for each folder
+        paths = root.sizes()
+        beneath = {f"{root}/{path}" for path in (*paths, *folders_of(paths))}
+        places = {place for place in places if place in beneath or not place.startswith(f"{root}/")}
+    return list(filter(_is_sign, map(Location, sorted(places))))
+
+
+def _is_sign(place: Location) -> bool:
+    with suppress(PermissionError, RequestError):  # access may end at the source's own folder
+        if place.name == ASSIGNMENT:
+            return bool(place.entry() and (place.parent / MANIFEST).entry())
+        return any(map(_LOGS[place.name][1].match, place.names()))
+    return False

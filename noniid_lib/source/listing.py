@@ -2,21 +2,24 @@
 
 import errno
 import glob
-import re
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby, takewhile
+from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from noniid_lib.errors import RequestError, listing, quote
+from noniid_lib.notes import Note
 from noniid_lib.places import TRAIN
 from noniid_lib.source import folders
 from noniid_lib.source.base import in_split_order
-from noniid_lib.source.footer import MAGIC, conversion_hint
+from noniid_lib.source.file_kinds import PARQUET, could_be_data, is_data, skipped_notes
+from noniid_lib.source.footer import conversion_hint
+from noniid_lib.source.held_out import check_one_split
 from noniid_lib.storage import disk
 from noniid_lib.storage.location import Entry, Location
+from noniid_lib.storage.store import shared_depth
 
-_PARQUET = re.compile(r"\.(parquet|parq|pq)(\.(gzip|gz|snappy|zstd?|lz4|brotli))?$", re.IGNORECASE)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _BAD_PATHS = {
     errno.ELOOP: "is a loop of symbolic links. Mend or remove the link.",
@@ -33,24 +36,37 @@ class Listed(NamedTuple):
     """The key=value folders between the split's root and the file."""
 
 
-def list_files(locations: Mapping[str, Sequence[Location]], dest: Location | None = None) -> list[Listed]:
-    """Each file once, in the order of the source's rows."""
+class _Found(NamedTuple):
+    """What a file, folder or glob reaches."""
+
+    root: Location
+    """The folder that it starts from, and that the names are relative to."""
+    data: dict[str, Entry]
+    others: dict[str, Entry]
+
+
+def list_files(
+    locations: Mapping[str, Sequence[Location]], dest: Location | None = None
+) -> tuple[list[Listed], tuple[Note, ...]]:
+    """Each file once, in the order of the source's rows, and a note of any skipped files that could be data."""
     files = []
+    skipped: dict[Location, str] = {}
     for name in in_split_order(locations):
         split = name or TRAIN
         try:
-            found = [_expand(location, split, dest) for location in locations[name]]
+            found = [_checked(location, split, dest) for location in locations[name]]
         except OSError as error:
             if error.errno not in _BAD_PATHS:
                 raise
             raise RequestError(f"the source {quote(error.filename)} {_BAD_PATHS[error.errno]}") from error
-        levels = zip(*(root.url.rstrip("/").split("/") for root, _ in found), strict=False)
-        depth = len(list(takewhile(lambda parts: len(set(parts)) == 1, levels)))
-        for _, entries in found:
-            for folder, within in groupby(entries, lambda entry: entry.location.url.rpartition("/")[0]):
+        depth = shared_depth(one.root.url.rstrip("/").split("/") for one in found)
+        for _, data, others in found:
+            skipped |= {entry.location: path for path, entry in others.items() if could_be_data(path, entry)}
+            for folder, within in groupby(data.values(), lambda entry: entry.location.url.rpartition("/")[0]):
                 hive = _hive(folder.split("/")[depth:])
                 files += [Listed(split, entry, hive) for entry in within]
-    return _distinct(files)
+    read = {file.entry.location for file in files} if skipped else ()
+    return _distinct(files), skipped_notes([path for location, path in skipped.items() if location not in read])
 
 
 def io_threads(files: Iterable[Listed]) -> int:
@@ -59,30 +75,49 @@ def io_threads(files: Iterable[Listed]) -> int:
     return max(location.io_threads for location in places.values())
 
 
-def _expand(location: Location, split: str, dest: Location | None) -> tuple[Location, list[Entry]]:
-    """The folder that a file, folder or glob starts from, and its data files."""
+def _checked(location: Location, split: str, dest: Location | None) -> _Found:
+    """A file is taken as it is. A folder or glob may reach more than was meant."""
     if entry := location.entry():
-        return location.parent, [entry]
-    root, entries = location, _walk(location)
-    if not entries and _has_wildcard(location.url):
-        while _has_wildcard(root.url) and not root.names():
-            root = root.parent
-        for match in Location(glob.escape(root.url) + location.url[len(root.url) :]).glob():
-            entries += [entry] if (entry := match.entry()) else _walk(match)
-    if not entries:
+        return _Found(location.parent, {location.name: entry}, {})
+    root, data, others = found = _expand(location)
+    if not data and not others:
         cause = "matches no file" if root != location else "doesn't exist, or is an empty folder"
         raise RequestError(f"the source {quote(location)} {cause}.")
     if dest:
         folders.check_dest(location, root, dest)
-    named = {entry.location.url[len(root.url) :].lstrip("/"): entry for entry in entries}
-    folders.check_table_format(root, named)
-    data = {name: entry for name, entry in named.items() if _is_data(name, entry)}
     if not data:
-        hint = next(filter(None, (conversion_hint(entry.location) for entry in entries)), "")
-        raise RequestError(f"{quote(location)} holds no Parquet file, only {listing(named)}. {hint}".strip())
+        hint = next(filter(None, (conversion_hint(entry.location) for entry in others.values())), "")
+        raise RequestError(f"{quote(location)} holds no Parquet file, only {listing(others)}. {hint}".strip())
+    urls = [entry.location.url for entry in data.values()]
+    targets = disk.real_paths(urls) if root.is_local else urls
+    for paths in [urls] if targets == urls else [urls, targets]:  # a link may lead into a table, or out of one
+        folders.check_plain_files(location, root, paths)
     if split == TRAIN:
-        folders.check_one_split(location, root, data)
-    return root, list(data.values())
+        check_one_split(location, root, dict(zip(data, targets, strict=True)), _reach)
+    return found
+
+
+def _reach(location: Location) -> list[str]:
+    return [location.url] if location.entry() else [entry.location.url for entry in _expand(location).data.values()]
+
+
+def _expand(location: Location) -> _Found:
+    root, entries, matched = location, _walk(location), set()
+    if not entries and _has_wildcard(location.url):
+        while _has_wildcard(root.url) and not root.names():
+            root = root.parent
+        for match in Location(glob.escape(root.url) + location.url[len(root.url) :]).glob():
+            if entry := match.entry():
+                entries.append(entry)
+                matched.add(match.url)
+            else:
+                entries += _walk(match)
+                _check_link(match)
+    found, patterns = _Found(root, {}, {}), location.url[len(root.url) :].split("/")
+    for entry in entries:
+        name = entry.location.url[len(root.url) :].lstrip("/")
+        (found.data if is_data(name, entry, patterns, entry.location.url in matched) else found.others)[name] = entry
+    return found
 
 
 def _walk(folder: Location, above: tuple[str, ...] = ()) -> list[Entry]:
@@ -90,29 +125,24 @@ def _walk(folder: Location, above: tuple[str, ...] = ()) -> list[Entry]:
     entries = folder.walk()
     if not folder.is_local:
         return entries
-    above = (*above, folders.resolved(folder))
+    above = (*above, folder.resolved().url)
     links = set(map(Location, disk.links(folder.url)))
     for link in sorted(links - {entry.location for entry in entries} if links else ()):
-        target = folders.resolved(link)
+        target = link.resolved().url
         if not any(f"{one}/".startswith(f"{target}/") for one in above):
             entries += _walk(link, above)
-        if _PARQUET.search(link.name) and not link.names():
-            raise RequestError(f"{quote(link)} is a link to a missing file. Fetch the file, or remove the link.")
+        _check_link(link)
     return entries
+
+
+def _check_link(link: Location) -> None:
+    """For a name that leads to no file."""
+    if link.is_local and PARQUET.search(link.name) and not os.path.exists(link.url):
+        raise RequestError(f"{quote(link)} is a link to a missing file. Fetch the file, or remove the link.")
 
 
 def _has_wildcard(text: str) -> bool:
     return any(mark in text for mark in "*?[")
-
-
-def _is_data(name: str, entry: Entry) -> bool:
-    *parents, file = name.split("/")
-    if file[0] in "._" or any(part[:1] in "._" and "=" not in part for part in parents):
-        return False
-    if "." in file or entry.size < len(MAGIC):
-        return bool(_PARQUET.search(file))
-    with entry.location.open() as opened:  # Hive and Trino give their files no suffix
-        return opened.read(len(MAGIC)) == MAGIC
 
 
 def _hive(parts: Iterable[str]) -> dict[str, str | None]:
@@ -138,7 +168,7 @@ def _distinct(files: Iterable[Listed]) -> list[Listed]:
         location = file.entry.location
         # Only files with one stamp can be one file under two names, and resolving links is slow.
         first = stamps.setdefault(file.entry.stamp, location)
-        if first is not location and folders.resolved(first) == folders.resolved(location):
+        if first is not location and first.resolved() == location.resolved():
             location = first
         earlier = kept.setdefault((location.url, file.entry.stamp), file)
         if earlier.split != file.split:

@@ -16,6 +16,7 @@ from noniid_lib.source.files import File
 from noniid_lib.source.int96 import int96_unit
 from noniid_lib.source.listing import io_threads, list_files
 from noniid_lib.source.opening import open_files
+from noniid_lib.source.panics import panics_as_errors
 from noniid_lib.source.pieces import FilePiece, Span, cut, row_groups
 from noniid_lib.source.schema import joined_schema, projected
 from noniid_lib.source.series import TEXT, as_series, field_series
@@ -39,7 +40,7 @@ def open_source(locations: Mapping[str, Sequence[Location]], dest: Location | No
 class ParquetSource(Source):
     def __init__(self, locations: Mapping[str, Sequence[Location]], dest: Location | None, room: int) -> None:
         self._locations = locations
-        self._listed = list_files(locations, dest)
+        self._listed, self.notes = list_files(locations, dest)
         files = open_files(self._listed, room=room)
         self._known_digests, self._digest = [file.digest for file in files], ""
         splits = {name or TRAIN: 0 for name in in_split_order(locations)}
@@ -100,11 +101,12 @@ class ParquetSource(Source):
         if kind is None or any(file.held for file in self._files):
             return self._joined_column(path)
         if repetitive and kind in TEXT and _stored_as_codes(self._files[0], path):
-            return self._stored_column(path, as_dictionary=True)
+            with suppress(RequestError):  # Arrow can't read text as codes from a page in a DELTA encoding
+                return self._stored_column(path, as_dictionary=True)
         plain = pa.types.is_integer(kind) or kind in (*TEXT, pa.float32(), pa.float64(), pa.bool_())
         if plain and len(path) == 1 and self._suits_polars:
             # Where this fails, Arrow either does better, or says which file is at fault and why.
-            with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+            with suppress(pl.exceptions.PolarsError, OSError), panics_as_errors():
                 paths = [file.entry.location.url for file in self._files]
                 scan = pl.scan_parquet(paths, glob=False, hive_partitioning=False, extra_columns="ignore")
                 column = pl.selectors.by_name(name).as_expr()
@@ -116,12 +118,7 @@ class ParquetSource(Source):
 
     @cached_property
     def _suits_polars(self) -> bool:
-        """polars takes only local paths, and reads each footer again, which tells on many small files.
-
-        It also prints a panic at a list view in any column.
-        """
-        if any(_has_list_view(kind) for file in self._unlike for kind in file.layout.schema.types):
-            return False
+        """polars takes only local paths, and reads each footer again, which tells on many small files."""
         few = len(self._files) <= max(_FEW_FILES, self.rows // _SMALL_FILE_ROWS)
         return few and all(file.entry.location.is_local for file in self._files)
 
@@ -155,7 +152,7 @@ class ParquetSource(Source):
 
     def check_unchanged(self) -> None:
         try:
-            now = list_files(self._locations)
+            now, _ = list_files(self._locations)
         except RequestError as error:
             raise StaleRunError(f"the source changed during the run: {error}") from error
         if now != self._listed and (changed := {file.entry for file in now} ^ {file.entry for file in self._listed}):
@@ -177,16 +174,13 @@ def _joined(files: Sequence[File]) -> pa.Schema:
     return joined_schema({str(file.entry.location): file.schema for file in _unlike(files)})
 
 
-def _has_list_view(kind: pa.DataType) -> bool:
-    inner = (kind.field(at).type for at in range(kind.num_fields))
-    return isinstance(kind, pa.ListViewType | pa.LargeListViewType) or any(map(_has_list_view, inner))
-
-
 def _stored_type(file: File, path: Sequence[str]) -> pa.DataType | None:
     if tuple(path) not in file.layout.leaves:
         return None
     kind = file.layout.schema
     for name in path:
+        if isinstance(kind, pa.BaseExtensionType):
+            return None  # Arrow reads such a column only whole
         kind = kind.field(name).type
     return kind
 

@@ -6,8 +6,9 @@ import errno
 import glob as globbing
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import cache
 from stat import S_ISREG
 from typing import TYPE_CHECKING
 
@@ -49,6 +50,17 @@ def sizes(folder: str) -> dict[str, int]:
 
 def links(folder: str) -> list[str]:
     return [entry.path for _, entry in _beneath(folder) if entry.is_symlink()]
+
+
+def real_paths(paths: Iterable[str]) -> list[str]:
+    """As os.path.realpath, but each folder is looked at once."""
+
+    @cache
+    def real(path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        return os.path.realpath(path) if not folder or os.path.islink(path) else f"{real(folder)}/{name}"
+
+    return list(map(real, paths))
 
 
 def _beneath(folder: str) -> list[tuple[str, os.DirEntry[str]]]:

@@ -74,6 +74,10 @@ class Location:
     def _store(self) -> Store:
         return disk if self.is_local else s3
 
+    def resolved(self) -> Location:
+        """Where this leads, through any links."""
+        return Location(os.path.realpath(self.url)) if self.is_local else self
+
     def entry(self) -> Entry | None:
         """This file, or None if it is a folder or missing."""
         found = self._store.stat(self.url)

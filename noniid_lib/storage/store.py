@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 if TYPE_CHECKING:
@@ -36,6 +37,11 @@ class Store(Protocol):
     def remove(self, url: str, /) -> None: ...
     def remove_files(self, folder: str, paths: Collection[str], /) -> None: ...
     def remove_tree(self, folder: str, /) -> None: ...
+
+
+def shared_depth(paths: Iterable[Sequence[str]]) -> int:
+    """How many of their first parts these paths have in common."""
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
 
 
 def folders_of(paths: Collection[str]) -> set[str]:

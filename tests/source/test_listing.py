@@ -161,3 +161,29 @@ def test_a_path_that_the_system_rejects_is_a_bad_request(tmp_path, name, message
     (tmp_path / "loop").symlink_to("loop")
     with pytest.raises(RequestError, match=message):
         opened(tmp_path / name)
+
+
+def test_a_glob_reads_the_parquet_that_it_matches_by_any_name(tmp_path):
+    files(tmp_path, "a.parquet", "a.parquet.0001", "b/_old/c.parquet")
+    assert numbers(opened(tmp_path / "a.parquet*")) == [0, 1]
+    assert numbers(opened(tmp_path / "*/_old/*")) == [2]
+
+
+def test_a_glob_that_matches_a_broken_link_is_refused(tmp_path):
+    files(tmp_path, "a.parquet")
+    (tmp_path / "b.parquet").symlink_to("gone")
+    with pytest.raises(RequestError, match="link to a missing file"):
+        opened(tmp_path / "*.parquet")
+
+
+def test_skipped_files_are_named_only_if_they_could_be_data(tmp_path):
+    files(tmp_path, "a.parquet", "_metadata")
+    for name in ("_SUCCESS", ".a.parquet.crc", "README.md", "LICENSE", ".gitattributes", "dataset_info.json"):
+        (tmp_path / name).write_text("not data")
+    assert load_keys(opened(tmp_path), label="n").notes == ()
+    files(tmp_path, "b.parquet.tmp", "_old/c.parquet", "patient=17/d.csv")
+    [note] = load_keys(opened(tmp_path), label="n").notes
+    assert note.kind == "skipped"
+    assert '3 files that could be data: "_old/c.parquet", "b.parquet.tmp", "patient=*/d.csv"' in note.text
+    [note] = opened(tmp_path, tmp_path / "b.parquet.tmp").notes
+    assert "b.parquet.tmp" not in note.text
