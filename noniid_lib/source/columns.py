@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from noniid_lib.errors import RequestError, listing, quote, suggestion
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from noniid_lib.source.base import Source
 
 
@@ -27,7 +29,7 @@ def find_path(name: str, source: Source, key: str) -> tuple[str, ...]:
     names, kind = source.names, None
     while not _matches(name, names) and (head := _head(name, names)):
         path.append(find_column(head, names, key))
-        kind = (source.schema_of(path[0]) if kind is None else kind).field(path[-1]).type
+        kind = stored((source.schema_of(path[0]) if kind is None else kind).field(path[-1]).type)
         if not hasattr(kind, "names"):
             raise RequestError(f"{key}: {quote('.'.join(path))} is not a struct, so it has no fields.")
         name, names = name[len(head) + 1 :], kind.names
@@ -35,6 +37,11 @@ def find_path(name: str, source: Source, key: str) -> tuple[str, ...]:
             whole = ".".join(path)
             raise RequestError(f"{key}: {quote(whole)} has no field {quote(name)}. {suggestion(name, names)}")
     return (*path, find_column(name, names, key))
+
+
+def stored(kind: pa.DataType) -> pa.DataType:
+    """The type beneath an extension type, such as the struct of a pandas interval."""
+    return getattr(kind, "storage_type", kind)
 
 
 def _head(name: str, names: Sequence[str]) -> str | None:

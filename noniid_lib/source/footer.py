@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from noniid_lib.errors import RequestError, StaleRunError, listing, printable, quote
+from noniid_lib.source.panics import panics_as_errors
 from noniid_lib.storage.location import Entry, Location
 
 MAGIC = b"PAR1"
@@ -112,7 +113,7 @@ def _diagnosis(entry: Entry, error: Exception) -> str:
 
 def _wide_columns(entry: Entry) -> list[str]:
     """The columns with polars' Int128 or UInt128. Arrow refuses the whole file, without naming them."""
-    with entry.location.open() as file, suppress(pl.exceptions.PolarsError):
+    with entry.location.open() as file, suppress(pl.exceptions.PolarsError), panics_as_errors():
         size = int.from_bytes(file.read_at(4, entry.size - 8), "little") + 8
         schema = pl.read_parquet_schema(MAGIC + file.read_at(size, entry.size - size))
         return [name for name, kind in schema.items() if "Int128" in str(kind)]

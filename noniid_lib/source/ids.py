@@ -7,6 +7,7 @@ import polars as pl
 
 from noniid_lib.arrays import Bools, Ints, blocks, run_starts, stable_order
 from noniid_lib.errors import RequestError, listing
+from noniid_lib.source.texts import texts
 
 
 def order_by_ids(ids: pl.DataFrame, origin: Ints, splits: Sequence[str]) -> tuple[Ints | None, pl.DataFrame]:
@@ -52,7 +53,7 @@ def _sort_numbers(numbers: Ints) -> tuple[Ints, Ints]:
 def _repeated(ids: pl.DataFrame, repeats: Bools, origin: Ints, splits: Sequence[str]) -> RequestError:
     crossing = repeats & (origin[1:] != origin[:-1])
     guilty = ids[1:].filter(crossing if crossing.any() else repeats).unique(maintain_order=True)
-    examples = listing(row[0] if len(row) == 1 else row for row in guilty.head(6).rows())
+    examples = listing(map(", ".join, zip(*map(texts, guilty.head(6)), strict=True)))
     counted = f"{len(guilty):,} {'id is' if len(guilty) == 1 else 'ids are'}"
     if not crossing.any():
         return RequestError(

@@ -12,31 +12,33 @@ from noniid_lib.errors import RequestError, quote
 from noniid_lib.keys import Classes
 from noniid_lib.limits import MAX_CLASSES
 from noniid_lib.source.codes import encode
+from noniid_lib.source.periods import period_frequency, period_texts
+from noniid_lib.source.texts import texts
 
 _SAMPLE = MAX_CLASSES * 5 // 4
-_CALENDAR_DAYS = 95_000_000
-"""polars can't print a time that is much further from 1970."""
 
 
 def no_classes(rows: int) -> tuple[Classes, Ints]:
     return Classes(pa.nulls(0), (), ()), np.zeros(rows, np.int8)
 
 
-def classify(labels: pl.Series, kind: pa.DataType, names: Sequence[str] | None) -> tuple[Classes, Ints]:
-    """A class for each distinct label. `kind` is the column's Arrow type, and `names` a ClassLabel's."""
+def classify(labels: pl.Series, field: pa.Field, names: Sequence[str] | None) -> tuple[Classes, Ints]:
+    """A class for each distinct label. `names` are a ClassLabel's."""
     if len(labels) > 4 * _SAMPLE:  # refuse a column of ids before numbering them all
         _check_count(labels, labels.head(_SAMPLE).drop_nulls().n_unique())
     coded = encode(_whole(labels) if labels.dtype.is_float() else labels)
     _check_count(labels, len(coded.values))
-    keys = tuple(str(UUID(bytes=value)) for value in coded.values) if kind == pa.uuid() else _texts(coded.values)
+    keys = tuple(str(UUID(bytes=value)) for value in coded.values) if field.type == pa.uuid() else texts(coded.values)
     shown = keys
     if names is not None and labels.dtype.is_integer():
         shown = tuple(names[int(key)] if 0 <= int(key) < len(names) else key for key in keys)
+    elif frequency := period_frequency(field):
+        shown = period_texts(coded.values.to_numpy(), frequency)
     values = coded.values.cast(labels.dtype) if labels.dtype.is_float() else coded.values
-    return Classes(_typed(values.to_arrow(), kind), keys, shown), coded.codes
+    return Classes(_typed(values.to_arrow(), field.type), keys, shown), coded.codes
 
 
-def bin_labels(labels: pl.Series, bins: int, train_rows: int) -> tuple[Classes, Ints]:
+def bin_labels(labels: pl.Series, field: pa.Field, bins: int, train_rows: int) -> tuple[Classes, Ints]:
     """Quantile classes, with edges from the first so many rows. Equal labels always share a bin."""
     if not (labels.dtype.is_numeric() or labels.dtype.is_temporal()):
         raise RequestError(
@@ -53,21 +55,22 @@ def bin_labels(labels: pl.Series, bins: int, train_rows: int) -> tuple[Classes, 
     codes = np.searchsorted(edges, numbers.fill_null(0).to_numpy()).astype(code_type(len(edges) + 1))
     if labels.has_nulls():
         codes[labels.is_null().to_numpy()] = len(edges) + 1
-    bounds = _bounds(pl.Series(np.concatenate([ordered[:1], edges, ordered[-1:]])), labels.dtype)
+    ends, frequency = np.concatenate([ordered[:1], edges, ordered[-1:]]), period_frequency(field)
+    bounds = period_texts(ends, frequency) if frequency else _bounds(pl.Series(ends), labels.dtype)
     names = [f"{'(' if at else '['}{bounds[at]}, {bounds[at + 1]}]" for at in range(len(edges) + 1)]
     values = pl.Series(np.arange(len(names)))
-    return Classes(values.to_arrow(), _texts(values), tuple(names)), codes
+    return Classes(values.to_arrow(), texts(values), tuple(names)), codes
 
 
 def _bounds(numbers: pl.Series, kind: pl.DataType) -> Sequence[str]:
     """The edges as text, with as few digits as tell them apart."""
     if kind.is_temporal():
-        return _texts(numbers.cast(kind))
+        return texts(numbers.cast(kind))
     if kind.is_integer():
-        return _texts(numbers)
+        return texts(numbers)
     values = (numbers / 10**kind.scale if isinstance(kind, pl.Decimal) else numbers).to_list()
     attempts = ([f"{value:.{digits}g}" for value in values] for digits in (6, 10, 17))
-    return next(texts for texts in attempts if len(set(texts)) == len(set(values)))
+    return next(shown for shown in attempts if len(set(shown)) == len(set(values)))
 
 
 def _whole(labels: pl.Series) -> pl.Series:
@@ -89,27 +92,6 @@ def _check_count(labels: pl.Series, count: int) -> None:
             f"label {quote(labels.name)} has at least {count:,} different values, and the limit is "
             f"{MAX_CLASSES:,} classes. Set bins if it is continuous, or choose another column."
         )
-
-
-def _texts(values: pl.Series) -> tuple[str, ...]:
-    """Values as text. Those that differ stay different, and each one's text doesn't depend on the others."""
-    if values.dtype == pl.Binary:
-        return tuple(value.replace(b"\\", b"\\\\").decode(errors="backslashreplace") for value in values)
-    if values.dtype.is_float():
-        return tuple(str(int(value)) for value in values)
-    if values.dtype in (pl.Date, pl.Datetime):
-        return _time_texts(values)
-    return tuple((values.dt.to_string("iso") if values.dtype.is_temporal() else values.cast(pl.String)).to_list())
-
-
-def _time_texts(times: pl.Series) -> tuple[str, ...]:
-    """Spark's farthest times and DuckDB's infinities are left to NumPy."""
-    unit = times.dtype.time_unit if isinstance(times.dtype, pl.Datetime) else "D"
-    ticks = times.to_physical().to_numpy()
-    near = np.abs(ticks / (np.timedelta64(1, "D") / np.timedelta64(1, unit))) < _CALENDAR_DAYS
-    texts = np.datetime_as_string(ticks.astype(f"datetime64[{unit}]")).astype(object)
-    texts[near] = times.filter(near).dt.to_string("iso").to_list()
-    return tuple(texts)
 
 
 def _typed(values: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from noniid_lib.arrays import Bools, Floats, Ints, gather
 from noniid_lib.errors import RequestError, counted, listing, quote
@@ -13,10 +14,11 @@ from noniid_lib.keys import Classes, Coded, Keys
 from noniid_lib.notes import Note
 from noniid_lib.source.base import Source
 from noniid_lib.source.codes import encode, plain
-from noniid_lib.source.columns import find_path
+from noniid_lib.source.columns import find_path, stored
 from noniid_lib.source.ids import order_by_ids
 from noniid_lib.source.labels import bin_labels, classify, no_classes
 from noniid_lib.source.metadata import class_names
+from noniid_lib.source.texts import texts
 from noniid_lib.source.where import matching_rows
 
 Unlabelled = Literal["keep", "drop", "error"]
@@ -31,6 +33,12 @@ class _Column:
 
     def __str__(self) -> str:
         return ".".join(self.path)
+
+    def field(self, source: Source) -> pa.Field:
+        field = source.schema_of(self.path[0]).field(self.path[0])
+        for name in self.path[1:]:
+            field = stored(field.type).field(name)
+        return field
 
     def read(self, source: Source, kept: Bools | None, *, repetitive: bool = False) -> pl.Series:
         """Its values on the kept rows, with null for NaN."""
@@ -82,7 +90,7 @@ def load_keys(
     owned_by, skewed_by = find(owner_column, "scheme.column"), find(feature_column, "scheme.column")
     identified_by = dict.fromkeys(_Column("id_column", find_path(name, source, "id_column")) for name in id_column)
 
-    notes: list[Note] = []
+    notes = list(source.notes)
     kept = None if where is None else matching_rows(source, where)
     if kept is not None and (dropped := len(kept) - int(np.count_nonzero(kept))):
         notes.append(
@@ -99,7 +107,12 @@ def load_keys(
                 kept = np.ones(source.rows, bool) if kept is None else kept
                 kept[np.flatnonzero(kept)] = labels.is_not_null().to_numpy()
                 labels, origin = labels.drop_nulls(), _origin(source, kept, "unlabelled: drop")
-        classes, codes = _classes(source, labelled_by, labels, names, bins, origin)
+        field = labelled_by.field(source)
+        if bins is None:
+            classes, codes = classify(labels, field, names)
+            notes += _minus_one(labels, classes, codes)
+        else:
+            classes, codes = bin_labels(labels, field, bins, len(origin) - int(np.count_nonzero(origin)))
         if bins is not None and len(classes) < bins:
             notes.append(Note("bins", f"Equal labels share a bin, which leaves {len(classes):,} of {bins:,}."))
 
@@ -160,15 +173,16 @@ def _unlabelled(labels: pl.Series, origin: Ints, policy: Unlabelled) -> Note:
     return Note("unlabelled", f"Kept {counted(count, 'row')} without a label, counted as no class.", count)
 
 
-def _classes(
-    source: Source, column: _Column, labels: pl.Series, names: list[str] | None, bins: int | None, origin: Ints
-) -> tuple[Classes, Ints]:
-    if bins is not None:
-        return bin_labels(labels, bins, len(origin) - int(np.count_nonzero(origin)))
-    kind = source.schema_of(column.path[0])
-    for name in column.path:
-        kind = kind.field(name).type
-    return classify(labels, kind, names)
+def _minus_one(labels: pl.Series, classes: Classes, codes: Ints) -> list[Note]:
+    """scikit-learn and others write -1 for no label, but it is also a class beside 1."""
+    if not labels.dtype.is_numeric() or "-1" not in classes.names or "-1" not in classes.keys:
+        return []
+    count = int(np.count_nonzero(codes == classes.keys.index("-1")))
+    text = (
+        f"The label -1 counts as a class, with {counted(count, 'row')}. If it means no label, replace it with "
+        "null or NaN, or leave those rows out with where."
+    )
+    return [Note("label", text, count)]
 
 
 def _check_groups_apart(groups: Coded, origin: Ints, splits: Sequence[str]) -> None:
@@ -178,7 +192,7 @@ def _check_groups_apart(groups: Coded, origin: Ints, splits: Sequence[str]) -> N
         one, other = (splits[split] for split in np.flatnonzero(seen[:, shared[0]])[:2])
         raise RequestError(
             f"group_column: {len(shared):,} {'group is' if len(shared) == 1 else 'groups are'} in more than one "
-            f"source, such as both {one} and {other}: {listing(groups.values.gather(shared[:6]))}. Remove them "
+            f"source, such as both {one} and {other}: {listing(texts(groups.values.gather(shared[:6])))}. Remove them "
             "from one, or give all files as one list and let holdout split them by group."
         )
 

@@ -6,15 +6,15 @@ import polars as pl
 import pyarrow as pa
 
 from noniid_lib.errors import RequestError, printable, quote
+from noniid_lib.source.panics import panics_as_errors
 
 TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def as_series(name: str, column: pa.ChunkedArray) -> pl.Series:
     """A column for polars, by its values alone: without extension types, and with only text as categories."""
+    column = _storage(column)
     kind = column.type
-    if isinstance(kind, pa.BaseExtensionType):
-        return as_series(name, pa.chunked_array([part.storage for part in column.chunks], kind.storage_type))
     if pa.types.is_dictionary(kind) and kind.value_type not in TEXT:
         return as_series(name, column.cast(kind.value_type))
     if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
@@ -26,8 +26,9 @@ def as_series(name: str, column: pa.ChunkedArray) -> pl.Series:
             raise RequestError(f"column {quote(name)} has over 38 digits, too many for a key. Store it as text.")
         column = column.cast(pa.decimal128(kind.precision, kind.scale))
     try:
-        return pl.DataFrame(pa.Table.from_arrays([column], [name])).to_series()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        with panics_as_errors():
+            return pl.DataFrame(pa.Table.from_arrays([column], [name])).to_series()
+    except pl.exceptions.PolarsError as error:
         cause = printable(str(error).partition("\n")[0][:200])
         raise RequestError(f"column {quote(name)} is damaged, or of a type that polars can't read: {cause}") from None
 
@@ -35,8 +36,15 @@ def as_series(name: str, column: pa.ChunkedArray) -> pl.Series:
 def field_series(path: Sequence[str], column: pa.ChunkedArray) -> pl.Series:
     """The same for the field at the end of a path that starts at this column."""
     for name in path[1:]:
-        column = column.flatten()[column.type.get_field_index(name)]
+        struct = _storage(column)
+        column = struct.flatten()[struct.type.get_field_index(name)]
     return as_series(path[-1], column)
+
+
+def _storage(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not isinstance(column.type, pa.BaseExtensionType):
+        return column
+    return _storage(pa.chunked_array([part.storage for part in column.chunks], column.type.storage_type))
 
 
 def _check_text(name: str, column: pa.ChunkedArray) -> None:
