@@ -1,7 +1,6 @@
 """A PyTorch dataset that fetches a batch in one step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,10 +29,10 @@ class TorchDataset(Dataset[tuple[Any, ...]]):
         x, *y = (values[0] for values in self._take(np.array([range(len(self))[row]])))
         return (x if self._augment is None else self._augment(x), *y)
 
-    def __getitems__(self, rows: Sequence[int]) -> Sequence[tuple[Any, ...]]:
-        if self._augment is not None or not all(map(is_numeric, self._columns)):
+    def __getitems__(self, rows: Sequence[int]) -> list[tuple[Any, ...]]:
+        if not len(rows) or self._augment is not None or not all(map(is_numeric, self._columns)):
             return [self[row] for row in rows]
-        return _Batch(self, np.asarray(rows, np.int64))
+        return _Batch.of(self._take(np.asarray(rows, np.int64)))
 
     def _take(self, rows: Ints) -> list[Any]:
         return [_tensor(values[rows]) for values in self._columns]
@@ -49,22 +48,55 @@ class _Sample(tuple[Any, ...]):
     """A type of our own, by which the default collate function knows a _Batch."""
 
 
-@dataclass(frozen=True)
-class _Batch(Sequence[tuple[Any, ...]]):
-    """To a user's collate function it is a list of samples. The default one takes it whole."""
+class _Batch(list[tuple[Any, ...]]):
+    """A list of samples. Cutting them from the batch's tensors takes several times as long as all the rest.
 
-    dataset: TorchDataset
-    rows: Ints
+    So it waits for the first use of the list. The default collate function looks only at the first sample, and
+    then takes the tensors whole.
+    """
 
-    def __len__(self) -> int:
-        return len(self.rows)
+    uncut: list[torch.Tensor] | None = None
+
+    @classmethod
+    def of(cls, tensors: list[torch.Tensor]) -> "_Batch":
+        batch = cls([_Sample(tensor[0] for tensor in tensors)])
+        batch.uncut = tensors
+        return batch
+
+    def cut(self) -> None:
+        if tensors := self.uncut:
+            self.uncut = None
+            self.extend(zip(*(tensor[1:] for tensor in tensors), strict=True))
 
     def __getitem__(self, at: Any) -> Any:
-        return _Batch(self.dataset, self.rows[at]) if isinstance(at, slice) else _Sample(self.dataset[self.rows[at]])
+        if at != 0:
+            self.cut()
+        return super().__getitem__(at)
+
+    def __radd__(self, other: Any) -> Any:
+        self.cut()
+        return NotImplemented  # the other list's own method goes on, and now finds every sample
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.copy(),)
+
+
+def _after_cutting(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call(batch: _Batch, *args: Any, **kwargs: Any) -> Any:
+        for one in (batch, *args):
+            if isinstance(one, _Batch):
+                one.cut()
+        return method(batch, *args, **kwargs)
+
+    return call
+
+
+for _name in vars(list).keys() - vars(_Batch).keys() - {"__new__", "__getattribute__", "__class_getitem__", "__hash__"}:
+    setattr(_Batch, _name, _after_cutting(getattr(list, _name)))
 
 
 def _collate(batch: Sequence[_Sample], **_: Any) -> Any:
-    return batch.dataset._take(batch.rows) if isinstance(batch, _Batch) else default_collate([*map(tuple, batch)])
+    return getattr(batch, "uncut", None) or default_collate([*map(tuple, batch)])
 
 
 # PyTorch documents this map as the way to extend its default collate function.

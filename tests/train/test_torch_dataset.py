@@ -1,3 +1,7 @@
+import copy
+import operator
+import pickle
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -34,8 +38,9 @@ def test_a_batch_is_fetched_whole_also_through_a_subset(torch, table_rows, monke
     dataset, fetched = table_rows.to_torch(), []
     single = type(dataset).__getitem__
     monkeypatch.setattr(type(dataset), "__getitem__", lambda self, row: fetched.append(row) or single(self, row))
+    monkeypatch.setattr(torch, "stack", None)
     ((x, y),) = torch.utils.data.DataLoader(torch.utils.data.Subset(dataset, range(10, 90)), 80, shuffle=True)
-    assert len(fetched) == 1  # PyTorch looks at the first sample's type
+    assert not fetched
     assert (x.shape, x.dtype) == ((80, 2), torch.float32)
     assert sorted(x[:, 0].tolist()) == sorted(table_rows.table["a"][10:90].to_pylist())
     assert (x[:, 0] % 3 == y).all()
@@ -65,3 +70,27 @@ def test_text_and_tokens_come_as_they_are_and_need_no_label(torch, tmp_path):
     (((text,),), ((tokens,),)) = (torch.utils.data.DataLoader(rows.to_torch(name), 6) for name in ("text", "tokens"))
     assert list(text) == rows.table["text"].to_pylist()
     assert (tokens.dtype, tokens.tolist()) == (torch.int64, [[1, 2]] * 6)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda batch: batch.sort(key=lambda sample: int(sample[0][0])) or batch,
+        lambda batch: batch.reverse() or batch,
+        lambda batch: batch.append(batch.pop(0)) or batch,
+        lambda batch: batch.__setitem__(0, batch[-1]) or batch,
+        lambda batch: batch.__delitem__(slice(2)) or batch,
+        lambda batch: operator.iadd(batch, batch),
+        lambda batch: operator.add([batch[0]], batch),
+        lambda batch: 2 * batch,
+        lambda batch: list(zip(*zip(*batch, strict=True), strict=True)),
+        lambda batch: pickle.loads(pickle.dumps(batch)),
+        copy.copy,
+    ],
+)
+def test_a_batch_does_all_that_a_list_of_its_samples_does(torch, table_rows, change):
+    data, dataset = torch.utils.data, table_rows.to_torch()
+    batch = next(iter(data.DataLoader(dataset, 7, collate_fn=lambda batch: batch)))
+    assert isinstance(batch, list)
+    got, wanted = (data.default_collate(change(one)) for one in (batch, [dataset[row] for row in range(7)]))
+    assert all(map(torch.equal, got, wanted))
