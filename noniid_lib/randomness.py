@@ -6,6 +6,11 @@ from numpy.typing import NDArray
 
 from noniid_lib.arrays import Ints, stable_order
 
+Hashes = NDArray[np.uint64]
+
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_DRAWS_AT_ONCE = 2**15
+
 
 def _key(seed: int, purpose: str) -> int:
     return xxhash.xxh64_intdigest(f"{seed}:{purpose}".encode())
@@ -37,3 +42,29 @@ def scramble(positions: Ints, seed: int, purpose: str) -> NDArray[np.uint32]:
         mixed *= np.uint32(0xC2B2AE35)
         mixed ^= mixed >> 16
     return mixed
+
+
+def mix(numbers: Hashes) -> Hashes:
+    """A step of SplitMix64: a one-to-one map of 64-bit integers, in which each bit affects all others."""
+    mixed = numbers + _GOLDEN_RATIO
+    mixed ^= mixed >> 30
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> 27
+    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed ^= mixed >> 31
+    return mixed
+
+
+def fill_normal(out: NDArray[np.floating], rows: Hashes, seed: int, purpose: str) -> None:
+    """Fill a matrix with standard normal draws. A row's depend on its entry of `rows`, and on no other row.
+
+    Each row has a SplitMix64 sequence of its own, which is fixed for good.
+    """
+    from scipy.special import ndtri  # slow to import, and most runs never need it
+
+    starts = mix(mix(rows) + np.uint64(_key(seed, purpose)))
+    steps = np.arange(out.shape[1], dtype=np.uint64) * _GOLDEN_RATIO
+    length = _DRAWS_AT_ONCE // max(len(steps), 1) + 1
+    for first in range(0, len(rows), length):
+        bits = mix(starts[first : first + length, None] + steps) >> 12
+        out[first : first + length] = ndtri((bits + 0.5) / 2**52)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,6 +64,8 @@ class Shards:
         table = pa.concat_tables(tables or [self._empty(0)], promote_options="default")
         if split == SERVER:
             return table
+        if self.version.manifest.device_columns:
+            table = _with_every_index(table, tables)
         devices = np.repeat(np.array(holders, np.int32), [part.num_rows for part in tables])
         return table.append_column(key, to_arrow(devices))
 
@@ -118,6 +121,17 @@ class Shards:
         if not models:
             raise DamagedError(f"the manifest of version {self.version.id} lists no shard.")
         return pa.Table.from_batches([], pq.read_schema(pa.BufferReader(self.version.read(models[0][0]))))
+
+
+def _with_every_index(pooled: pa.Table, parts: list[pa.Table]) -> pa.Table:
+    """Joining keeps the first device's metadata, but another device may hold the columns of a pandas index."""
+    records = [record for part in parts if (record := part.schema.pandas_metadata)]
+    index = [name for record in records for name in record.get("index_columns", ()) if isinstance(name, str)]
+    if not index:
+        return pooled
+    columns = {column.get("field_name"): column for record in records for column in record.get("columns", ())}
+    joined = records[0] | {"index_columns": list(dict.fromkeys(index)), "columns": list(columns.values())}
+    return pooled.replace_schema_metadata({**(pooled.schema.metadata or {}), b"pandas": json.dumps(joined)})
 
 
 def open_shards(dest: str | os.PathLike[str] | Location | Version, version: str | None = None) -> Shards:

@@ -1,6 +1,6 @@
 """From Arrow columns to the arrays that a model takes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from noniid_lib.arrow import to_arrow
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.train.images import Images, holds_images
 
@@ -21,6 +22,12 @@ def is_numeric(values: Array | Images) -> bool:
     return isinstance(values, Images) or values.dtype.kind in "biuf"
 
 
+def holds_byte_pixels(kind: pa.DataType) -> bool:
+    """Lists or tensors of uint8, at any depth. A lone uint8 is a count or a code."""
+    kind = getattr(kind, "storage_type", kind)
+    return isinstance(kind, _LISTS) and (kind.value_type == pa.uint8() or holds_byte_pixels(kind.value_type))
+
+
 def column_array(name: str, column: pa.ChunkedArray) -> Array | Images:
     return Images.of(name, column) if holds_images(column.type) else _array(column)
 
@@ -29,7 +36,7 @@ def _array(column: pa.ChunkedArray) -> Array:
     """Lists of one length add an axis. Numbers have NaN for null. Anything else gives Python objects."""
     if isinstance(column.type, pa.FixedShapeTensorType) and len(column) and not column.null_count:
         return column.combine_chunks().to_numpy_ndarray()
-    column = _plain(column)
+    column = plain(column)
     if isinstance(column.type, _LISTS) and not column.null_count:
         lengths = pc.unique(pc.list_value_length(column)).to_pylist() or [getattr(column.type, "list_size", 0)]
         if len(lengths) == 1:
@@ -40,12 +47,13 @@ def _array(column: pa.ChunkedArray) -> Array:
     return column.to_numpy()
 
 
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The values, without an extension type, a dictionary or views."""
     kind = column.type
     if isinstance(kind, pa.BaseExtensionType):
-        return _plain(pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type))
+        return plain(pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type))
     if pa.types.is_dictionary(kind):
-        return _plain(column.cast(kind.value_type))
+        return plain(column.cast(kind.value_type))
     if kind in (pa.string_view(), pa.binary_view()):
         return column.cast(pa.large_string() if kind == pa.string_view() else pa.large_binary())
     return column
@@ -70,9 +78,11 @@ def feature_array(columns: Mapping[str, pa.ChunkedArray]) -> Array | Images:
     return np.hstack(parts, dtype=np.result_type(np.float32, *{part.dtype for part in parts}))
 
 
-def label_array(column: pa.ChunkedArray, all_labels: Callable[[], pa.ChunkedArray] | None) -> Array:
-    """Numbers keep their values. Other labels become positions among all labels, unless those are continuous."""
-    column = _plain(column)
+def label_array(
+    column: pa.ChunkedArray, all_labels: Callable[[], pa.ChunkedArray] | None, class_numbers: Sequence[int] | None
+) -> Array:
+    """Numbers keep their values. Other labels become the numbers of their classes, unless they are continuous."""
+    column = plain(column)
     if all_labels is None or pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         return _array(column)
     if pa.types.is_boolean(column.type) or pa.types.is_integer(column.type):
@@ -82,10 +92,12 @@ def label_array(column: pa.ChunkedArray, all_labels: Callable[[], pa.ChunkedArra
         if numbers.null_count and pc.any(pc.equal(all_labels().cast(pa.int64()), UNLABELLED)).as_py():
             raise RequestError("-1 is a class, so it can't stand for unlabelled rows too. Drop them in a transform.")
     else:
-        classes = pc.unique(_plain(all_labels()).drop_null()).sort()
+        classes = pc.unique(plain(all_labels()).drop_null()).sort()
         numbers = pc.index_in(column, classes).cast(pa.int64())
         if numbers.null_count > column.null_count:
             raise RequestError(
                 "the transform made a label that is none of the version's classes. Have it give numbers."
             )
+        if class_numbers is not None:
+            numbers = pc.take(to_arrow(np.array(class_numbers, np.int64)), numbers)
     return numbers.fill_null(UNLABELLED).to_numpy()

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from noniid_lib.arrow import to_arrow
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.randomness import stream
-from noniid_lib.train.arrays import Array, column_array, is_numeric
+from noniid_lib.randomness import Hashes, fill_normal
+from noniid_lib.train.arrays import Array, column_array, holds_byte_pixels, is_numeric
+from noniid_lib.train.ids import hash_ids
 from noniid_lib.train.shard import Names, Shard
 
 
@@ -19,7 +20,8 @@ class FeatureNoise:
     """NIID-Bench's noise: device i of d gets a standard deviation of sigma · i / (d − 1). The server gets none.
 
     It is added to `features`, or else to every feature of images or numbers. Images first become floats from
-    0 to 1, and nothing is clipped. NIID-Bench draws afresh at each fetch; here the seed fixes each row's noise.
+    0 to 1. Pixels in lists or tensors of uint8 keep their range, and get 255 times the noise. Nothing is clipped.
+    NIID-Bench draws afresh at each fetch; here the seed and a row's id, or else its position, fix its noise.
     """
 
     sigma: float
@@ -31,7 +33,9 @@ class FeatureNoise:
             raise RequestError(f"sigma must be a number from 0 up, not {quote(self.sigma)}.")
 
     def __call__(self, table: pa.Table, shard: Shard) -> pa.Table:
-        deviation = float(self.sigma) * (shard.device or 0) / max(shard.devices - 1, 1)
+        devices = shard.summary.first_devices or shard.devices
+        deviation = float(self.sigma) * (shard.device or 0) / max(devices - 1, 1)
+        rows = _row_hashes(table, shard) if deviation else None
         for name, column in shard.features(table, self.features).items():
             values = column_array(name, column)
             if not is_numeric(values) and self.features is None:
@@ -41,13 +45,24 @@ class FeatureNoise:
             if name not in table.column_names:
                 raise RequestError(f"{quote(name)} is a field of a struct. Name whole columns with features=[...].")
             clean = values[:]
-            rng = stream(self.seed, f"noise:{shard.split}:{shard.device}:{name}")
             # The type follows the column's, not the array's, which nulls make differ between devices.
-            noise = rng.standard_normal(clean.shape, np.float64 if clean.ndim == 1 else np.float32)
-            noise *= deviation
-            noise += clean
-            table = _with_column(table, name, noise)
+            noisy = np.zeros(clean.shape, np.float64 if clean.ndim == 1 else np.float32)
+            if rows is not None:
+                matrix = noisy.reshape(len(noisy), math.prod(noisy.shape[1:]))
+                fill_normal(matrix, rows, self.seed, f"noise:{shard.device}:{name}")
+                noisy *= deviation * (255 if holds_byte_pixels(column.type) else 1)
+            noisy += clean
+            table = _with_column(table, name, noisy)
         return table
+
+
+def _row_hashes(table: pa.Table, shard: Shard) -> Hashes:
+    if not len(table):
+        return np.zeros(0, np.uint64)
+    if ids := shard.ids(table):
+        return hash_ids(ids, len(table))
+    split = list(shard.summary.splits).index(shard.split)
+    return np.arange(len(table), dtype=np.uint64) + np.uint64(split << 32)
 
 
 def _with_column(table: pa.Table, name: str, values: Array) -> pa.Table:

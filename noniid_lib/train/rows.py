@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow as pa
 from noniid_lib.arrays import Ints
 from noniid_lib.arrow import to_arrow, to_numpy
 from noniid_lib.errors import RequestError
+from noniid_lib.forks import check_polars_works
 from noniid_lib.places import NOWHERE, SERVER
 from noniid_lib.train.arrays import Array, feature_array, label_array
 from noniid_lib.train.extras import needing
@@ -44,6 +45,7 @@ class Rows:
         return np.full(len(self), NOWHERE if self.shard.device is None else self.shard.device, np.int32)
 
     def to_polars(self) -> pl.DataFrame:
+        check_polars_works()
         return pl.DataFrame(self.table)
 
     def to_pandas(self) -> pd.DataFrame:
@@ -77,13 +79,15 @@ class Rows:
         x, y = feature_array(self.shard.features(self.table, features)), self.shard.label(self.table)
         if y is None:
             return x, None
-        binned = "bins" in self.shard.summary.recipe
-        return x, np.array(label_array(y, None if binned else lambda: self.shards.counts["label"]))
+        summary = self.shard.summary
+        all_labels = None if "bins" in summary.recipe else lambda: self.shards.counts["label"]
+        return x, np.array(label_array(y, all_labels, summary.class_numbers))
 
 
 def read_rows(shards: Shards, device: int | None, split: str, transform: Transform | None) -> Rows:
-    shard = Shard(device, split, shards.version.manifest)
     table = shards.pooled(split) if device is None else shards.device(device, split)
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    shard = Shard(device, split, shards.version, tuple(name for name in index if isinstance(name, str)))
     if transform is not None:
         table = (_transform_each if device is None and split != SERVER else _transform)(transform, table, shard)
     return Rows(table, shard, shards)
@@ -103,7 +107,7 @@ def _transform_each(transform: Transform, pooled: pa.Table, whole: Shard) -> pa.
     table, parts = pooled.drop_columns(key), []
     for device, start, length in zip(devices.tolist(), starts, lengths, strict=True):
         own = (table.select(own_columns[device]) if own_columns else table).slice(start, length)
-        part = _transform(transform, own, Shard(device, whole.split, whole.summary))
+        part = _transform(transform, own, replace(whole, device=device))
         parts.append(part.append_column(key, to_arrow(np.full(len(part), device, np.int32))))
     table = pa.concat_tables(parts or [pooled], promote_options="default")
     return table.drop_columns(key).append_column(key, table[key])

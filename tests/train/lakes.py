@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -43,3 +44,9 @@ def pictures(rows=60, image=pixels):
     images = pa.array([png(image(number)) for number in range(rows)], kind)
     metadata = {"huggingface": json.dumps({"info": {"features": FEATURES}, "fingerprint": "0123456789abcdef"})}
     return pa.table({"id": np.arange(rows), "image": images, "y": np.arange(rows) % 3}, metadata=metadata)
+
+
+def with_manifest(shards, **fields):
+    """The same files under another manifest."""
+    version = shards.version
+    return noniid_lib.Shards(replace(version, manifest=version.manifest.model_copy(update=fields)))

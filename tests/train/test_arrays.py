@@ -1,6 +1,7 @@
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from PIL import Image
@@ -8,7 +9,7 @@ from PIL import Image
 import noniid_lib
 from noniid_lib import RequestError
 from tests.samples import sample
-from tests.train.lakes import IID, expected_images, pictures, pixels, published
+from tests.train.lakes import IID, expected_images, pictures, pixels, published, with_manifest
 
 ONE_CLASS_EACH = {"kind": "classes", "devices": 3, "classes_per_device": 1}
 ROWS = np.arange(12)
@@ -150,3 +151,57 @@ def test_a_struct_without_an_image_is_refused(tmp_path, file, message):
     images = pa.array([{"bytes": file, "path": "a.png"}] * 6, table["image"].type)
     with pytest.raises(RequestError, match=message):
         published(tmp_path, table.set_column(1, "image", images)).rows().to_numpy("image")
+
+
+def test_classes_have_the_numbers_that_the_manifest_gives_them(tmp_path):
+    shards = published(tmp_path, pa.table({"x": ROWS % 4, "y": ["ant", "cat", "dog", None] * 3}))
+    x, y = with_manifest(shards, class_numbers=[3, 0, 2]).rows().to_numpy()
+    assert y.tolist() == [[3, 0, 2, -1][int(row)] for row in x[:, 0]]
+
+
+@pytest.mark.parametrize("row_key", [None, "n"])
+@pytest.mark.parametrize(
+    ("ids", "columns"),
+    [("id", []), (["id", "site"], ["site"]), (["site", "id"], ["id"]), ("meta.id", ["meta"])],
+)
+def test_the_row_key_is_no_feature_where_the_ids_cannot_serve_as_one(tmp_path, ids, columns, row_key):
+    keys = {"id": ROWS, "site": ROWS % 2, "meta": [{"id": row} for row in ROWS]}
+    table = pa.table({"a": ROWS + 100, "b": ROWS + 200, "y": ROWS % 2, **keys})
+    dealt = [["a"], ["b", "meta"] if "meta" in columns else ["b"]]
+    scheme = {"kind": "vertical", "device_columns": dealt, "row_key": row_key}
+    shards = published(tmp_path, table, scheme, id_column=ids, columns=["a", "b", "y", *columns], server_holdout=2)
+    for device, split, names in [(0, "train", "a"), (1, "train", "b"), (None, "train", "ab"), (None, "server", "ab")]:
+        rows = shards.rows(device, split)
+        np.testing.assert_array_equal(rows.to_numpy()[0], rows.to_numpy(list(names))[0])
+
+
+def test_a_feature_may_have_the_name_of_a_key_that_is_not_in_use(tmp_path):
+    table = pa.table({"row": ROWS, "fold": ROWS, "device": ROWS, "id": ROWS, "y": ROWS % 2})
+    scheme = {"kind": "vertical", "device_columns": [["row", "fold"], ["device"]]}
+    shards = published(tmp_path, table, scheme, id_column="id", partition_key="client")
+    assert [shards.rows(device).to_numpy()[0].shape[1] for device in (0, 1, None)] == [2, 1, 3]
+
+
+@pytest.mark.parametrize("name", ["visit", None])
+@pytest.mark.parametrize("transform", [None, lambda table, shard: table.replace_schema_metadata()])
+def test_a_pandas_index_is_no_feature_on_any_vertical_device(tmp_path, name, transform):
+    frame = pd.DataFrame({"a": ROWS, "b": ROWS, "y": ROWS % 2}, pd.Index(ROWS**2, name=name))
+    scheme = {"kind": "vertical", "device_columns": [["a"], ["b", name or "__index_level_0__"]]}
+    shards = published(tmp_path, pa.Table.from_pandas(frame), scheme)
+    assert [shards.rows(device, transform=transform).to_numpy()[0].shape[1] for device in (0, 1, None)] == [1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "indexes",
+    [
+        [pd.RangeIndex(12), pd.Index(ROWS**2)],
+        [pd.Index(ROWS**2, np.int32), pd.Index(ROWS**2)],
+        [pd.RangeIndex(12, name="visit"), pd.Index(ROWS**2, name="visit")],
+    ],
+)
+def test_a_pandas_index_is_no_feature_where_files_differ_in_it(tmp_path, indexes):
+    (tmp_path / "data").mkdir()
+    for number, index in enumerate(indexes):
+        pd.DataFrame({"a": ROWS, "y": ROWS % 2}, index).to_parquet(tmp_path / f"data/{number}.parquet")
+    noniid_lib.run({"source": tmp_path / "data", "dest": tmp_path / "lake", "label": "y", "scheme": IID})
+    assert noniid_lib.open_shards(tmp_path / "lake").rows(0).to_numpy()[0].shape == (8, 1)
