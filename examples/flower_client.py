@@ -4,13 +4,15 @@ The run's config gives `lake`, whose recipe holds out a test split, and `rounds`
 `partition-id`, its device. docs/training.md shows how to start it.
 """
 
+from numbers import Number
+
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp.strategy import FedAvg
 
-from noniid_lib import open_shards
+from noniid_lib import Shards, open_shards
 
 STEPS, LEARNING_RATE = 200, 0.05
 
@@ -18,11 +20,21 @@ client = ClientApp()
 server = ServerApp()
 
 
+def class_values(shards: Shards) -> np.ndarray:
+    """Every value that y takes, sorted. Numbers keep their own values, which may have gaps or start anywhere."""
+    labels = shards.counts["label"].drop_null().to_pylist()
+    if isinstance(labels[0], Number):
+        return np.unique(labels)
+    return np.arange(len(shards.version.manifest.classes))
+
+
 def read_shard(message: Message, context: Context, split: str) -> tuple[np.ndarray, np.ndarray]:
     # The server names the version, so all clients train on one partition whatever is published meanwhile.
     shards = open_shards(context.run_config["lake"], message.content["config"]["version"])
     x, y = shards.rows(int(context.node_config["partition-id"]), split).to_numpy()
-    return np.column_stack([x, np.ones(len(x))]), y
+    classes = class_values(shards)
+    labelled = np.isin(y, classes)
+    return np.column_stack([x, np.ones(len(x))])[labelled], np.searchsorted(classes, y[labelled])
 
 
 @client.train()
@@ -51,7 +63,7 @@ def evaluate(message: Message, context: Context) -> Message:
 @server.main()
 def main(grid: Grid, context: Context) -> None:
     shards, rounds = open_shards(context.run_config["lake"]), int(context.run_config["rounds"])
-    features, classes = shards.rows(0).to_numpy()[0].shape[1], len(shards.version.manifest.classes)
+    features, classes = shards.rows(0).to_numpy()[0].shape[1], len(class_values(shards))
     config = {"version": shards.version.id}
     result = FedAvg(min_available_nodes=shards.devices, min_train_nodes=shards.devices).start(
         grid,

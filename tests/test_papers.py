@@ -16,10 +16,10 @@ RECIPES = sorted((ROOT / "examples/papers").glob("*.yaml"))
 TABLE = pa.table({"label": np.arange(60_000) % 10})
 
 
-def matrices(name, seed=0):
+def matrices(name, seed=0, table=TABLE):
     keys = yaml.safe_load((ROOT / f"examples/papers/{name}.yaml").read_text(encoding="utf-8"))
     del keys["source"], keys["dest"]
-    partition = noniid_lib.partition(TABLE, seed=seed, **keys)
+    partition = noniid_lib.partition(table, seed=seed, **keys)
     return [partition.matrix(split) for split in partition.splits]
 
 
@@ -59,6 +59,12 @@ def test_capped_recipes_stop_feeding_full_devices(name, devices):
 def test_pfllib_tests_on_a_quarter_of_each_device():
     train, test = (matrix.sum(axis=1) for matrix in matrices("pfllib"))
     assert np.abs(test - (train + test) / 4).max() <= 1
+
+
+def test_pfllib_gives_every_device_forty_rows_of_which_ten_are_for_testing():
+    for seed in range(10):
+        train, test = (matrix.sum(axis=1) for matrix in matrices("pfllib", seed, TABLE[:6000]))
+        assert train.min() >= 30 and test.min() >= 10
 
 
 def test_niid_bench_skews_classes_or_sizes_alone():

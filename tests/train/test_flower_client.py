@@ -48,7 +48,9 @@ def running(name, *words, env):
 
 def test_clients_learn_together_what_none_could_alone(tmp_path):
     labels = np.arange(300) % 3
-    frame = pl.DataFrame(np.random.default_rng(0).normal(5 * np.eye(3)[labels])).with_columns(y=labels)
+    frame = pl.DataFrame(np.random.default_rng(0).normal(5 * np.eye(3)[labels])).with_columns(
+        y=np.array([-4, 1, 30])[labels]
+    )
     lake, app = tmp_path / "lake", tmp_path / "app"
     scheme = {"kind": "qp", "devices": 2, "classes_per_device": 2}
     noniid_lib.partition(frame, "y", scheme=scheme, holdout=0.3).publish(lake)
