@@ -2,12 +2,12 @@
 
 import argparse
 import logging
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from noniid_flows.startup import import_prefect
 from noniid_lib.cli.options import add_options, read_options
 from noniid_lib.cli.output import emit_versions
 from noniid_lib.cli.shell import Parser, run_command
@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> Parser:
     parser = Parser(
         prog="noniid-flow",
-        description="Run a recipe as a Prefect flow: on the embedded server, unless PREFECT_API_URL is set.",
+        description="Run a recipe as a Prefect flow: on a temporary server, unless PREFECT_API_URL is set.",
     )
     parser.add_argument("recipe", metavar="RECIPE", help="A YAML or JSON file.")
     parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
@@ -48,25 +48,29 @@ def _run(arguments: argparse.Namespace) -> None:
     checked = recipe.model_dump(mode="json", include=set(given), exclude_none=True)
     parameters: dict[str, Any] = {"recipe": absolute(arguments.recipe), **checked}
 
-    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "120")
-    # As it stops, the embedded server may log a harmless traceback about events that it has yet to store.
-    os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")
+    import_prefect()
+    for handler in logging.getLogger().handlers:  # the console's; the server still gets these lines
+        handler.addFilter(_is_not_said_later)
     if arguments.serve:
         from noniid_flows.serving import serve
 
         serve(parameters, arguments.name, arguments.cron, arguments.timezone)
         return
     from noniid_flows.regenerate import regenerate
+    from noniid_flows.serving import connected
 
-    for handler in logging.getLogger().handlers:  # the console's; the server still gets these lines
-        handler.addFilter(_is_no_refusal)
-    result = regenerate(**parameters)
+    with connected(scheduler=False):
+        result = regenerate(**parameters)
     emit_versions(arguments, result if recipe.sweep else {"": result})
 
 
-def _is_no_refusal(record: logging.LogRecord) -> bool:
-    """Prefect logs a refusal four times over, and we print it once more."""
-    return not re.search(r"\b(Request|Infeasible|Damaged|Gone)Error\b", record.getMessage())
+def _is_not_said_later(record: logging.LogRecord) -> bool:
+    """Prefect logs a refusal or a failed call to its server several times over, and we print it once more."""
+    import httpx
+
+    if record.exc_info and isinstance(record.exc_info[1], httpx.HTTPError):
+        return False
+    return not re.search(r"\b(Request|Infeasible|Damaged|Gone|PrefectHTTPStatus)Error\b", record.getMessage())
 
 
 def _check(recipe: Recipe) -> None:
