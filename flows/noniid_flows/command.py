@@ -51,6 +51,7 @@ def _run(arguments: argparse.Namespace) -> None:
     import_prefect()
     for handler in logging.getLogger().handlers:  # the console's; the server still gets these lines
         handler.addFilter(_is_not_said_later)
+        handler.addFilter(_shorten_io_error)
     if arguments.serve:
         from noniid_flows.serving import serve
 
@@ -71,6 +72,14 @@ def _is_not_said_later(record: logging.LogRecord) -> bool:
     if record.exc_info and isinstance(record.exc_info[1], httpx.HTTPError):
         return False
     return not re.search(r"\b(Request|Infeasible|Damaged|Gone|PrefectHTTPStatus)Error\b", record.getMessage())
+
+
+def _shorten_io_error(record: logging.LogRecord) -> bool:
+    """One line says it all, as when the run goes on without its cache because PREFECT_HOME is read-only."""
+    if record.exc_info and isinstance(error := record.exc_info[1], OSError):
+        record.msg, record.args = f"{record.getMessage()} ({error})", ()
+        record.exc_info = record.exc_text = None
+    return True
 
 
 def _check(recipe: Recipe) -> None:

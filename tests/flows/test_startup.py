@@ -118,6 +118,17 @@ def test_a_home_that_cannot_be_made_is_named(failure, tmp_path):
     assert "Set PREFECT_HOME" in failure(PREFECT_HOME=str(tmp_path / "file/home"))
 
 
+def test_a_running_server_needs_no_home_and_its_links_hold_no_password(prefect_env, tmp_path):
+    (tmp_path / "file").touch()
+    env = {
+        "PREFECT_API_URL": prefect_env["PREFECT_API_URL"].replace("//", "//me:hunter2@"),
+        "PREFECT_HOME": str(tmp_path / "file/home"),
+    }
+    done = command("noniid-flow", EXAMPLES / "iris.yaml", "--dest", tmp_path / "lake", "--seed", 4711, **env)
+    assert done.returncode == 0 and "Not a directory" in done.stderr and "View at" in done.stderr, done.stderr
+    assert "Traceback" not in done.stderr and "hunter2" not in done.stderr
+
+
 def test_a_damaged_database_is_named(failure, tmp_path):
     (tmp_path / "prefect.db").write_text("not SQLite " * 1000)
     message = failure()
