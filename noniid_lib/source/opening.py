@@ -89,7 +89,8 @@ class _Opener:
 
     def _layout(self, reader: pq.ParquetReader, entry: Entry) -> Layout:
         # The footer's own `schema` makes a cycle, which leaves it to the garbage collector.
-        stored, notes = pq.ParquetSchema(reader.metadata), reader.metadata.metadata
+        stored = pq.ParquetSchema(reader.metadata)
+        notes = reader.metadata.metadata, reader.column_paths  # `equals` ignores the names of groups
         # Neighbours are nearly always alike, and comparing costs far less than converting.
         for its_schema, its_notes, layout in self.layouts:
             if its_notes == notes and its_schema.equals(stored):

@@ -132,6 +132,12 @@ def int96(path, times):
     )
 
 
+def test_files_whose_leaves_are_alike_keep_their_own_nested_columns(tmp_path):
+    write(tmp_path / "a.parquet", {"a": [[1]]}, store_schema=False)
+    write(tmp_path / "b.parquet", {"b": [[2]]}, store_schema=False)
+    assert whole(opened(tmp_path)).to_pydict() == {"a": [[1], None], "b": [None, [2]]}
+
+
 def test_int96_keeps_the_year_9999(tmp_path):
     times = [datetime(2024, 1, 1, 1, 2, 3, 456), datetime(9999, 12, 31), None, datetime(1, 1, 1)]
     source = opened(int96(tmp_path / "a.parquet", times))
