@@ -1,9 +1,9 @@
-"""Taking rows in Arrow, and passing numbers to and from NumPy.
+"""Taking rows in Arrow, walking its nested types, and passing numbers to and from NumPy.
 
 pyarrow's own calls for the latter import pandas, which can take a second.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from noniid_lib.arrays import Bools, Ints
+
+Path = tuple[str | int, ...]
+"""The way from a column down to a value within it: names in structs, and positions in lists and maps."""
+Change = Callable[[Path, pa.DataType], pa.DataType]
 
 
 def to_arrow(values: NDArray[Any], valid: Bools | None = None) -> pa.Array:
@@ -31,36 +35,71 @@ def take(table: pa.Table, rows: Ints) -> pa.Table:
     return pc.take(table, to_arrow(rows), boundscheck=False)
 
 
+def leaf_types(fields: Iterable[pa.Field]) -> list[tuple[Path, pa.DataType]]:
+    """Each leaf column beneath these fields, in Parquet's order and without extension types."""
+    return [leaf for field in fields for leaf in _leaf_types(field.type, (field.name,))]
+
+
+def _leaf_types(kind: pa.DataType, path: Path) -> list[tuple[Path, pa.DataType]]:
+    kind = getattr(kind, "storage_type", kind)
+    return [leaf for step, part in _parts(kind) for leaf in _leaf_types(part.type, (*path, step))] or [(path, kind)]
+
+
+def _parts(kind: pa.DataType) -> list[tuple[str | int, pa.Field]]:
+    fields = [kind.key_field, kind.item_field] if pa.types.is_map(kind) else map(kind.field, range(kind.num_fields))
+    return [(field.name if pa.types.is_struct(kind) else at, field) for at, field in enumerate(fields)]
+
+
+def leaf_arrays(array: pa.Array, path: Path) -> Iterator[tuple[Path, pa.Array]]:
+    """The values of each leaf."""
+    array = getattr(array, "storage", array)
+    if not pa.types.is_nested(array.type):
+        yield path, array
+        return
+    if pa.types.is_map(array.type):
+        children = array.values[array.offsets[0].as_py() : array.offsets[-1].as_py()].flatten()
+    else:
+        children = array.flatten() if pa.types.is_struct(array.type) else [array.flatten()]
+    for (step, _), child in zip(_parts(array.type), children, strict=True):
+        yield from leaf_arrays(child, (*path, step))
+
+
 def are_categorical(fields: Iterable[pa.Field]) -> list[bool]:
     """For each leaf column beneath these fields."""
-    flags = []
-    for field in fields:
-        kind = getattr(field.type, "storage_type", field.type)
-        flags += are_categorical(map(kind.field, range(kind.num_fields))) or [pa.types.is_dictionary(kind)]
-    return flags
+    return [pa.types.is_dictionary(kind) for _, kind in leaf_types(fields)]
+
+
+def with_leaves(schema: pa.Schema, change: Change) -> pa.Schema:
+    """The schema with each leaf's type changed. Extension types and list views count as leaves."""
+    return pa.schema([f.with_type(_changed(f.type, change, (f.name,))) for f in schema], schema.metadata)
+
+
+def _changed(kind: pa.DataType, change: Change, path: Path) -> pa.DataType:
+    parts = [part.with_type(_changed(part.type, change, (*path, step))) for step, part in _parts(kind)]
+    match kind:
+        case pa.StructType():
+            return pa.struct(parts)
+        case pa.MapType():
+            return pa.map_(*parts, kind.keys_sorted)
+        case pa.FixedSizeListType():
+            return pa.list_(*parts, kind.list_size)
+        case pa.ListType():
+            return pa.list_(*parts)
+        case pa.LargeListType():
+            return pa.large_list(*parts)
+    return change(path, kind)
 
 
 def without_views(schema: pa.Schema) -> pa.Schema:
     """The schema to cast to before `take`, which can't handle string or binary views."""
-    return pa.schema(map(_unviewed_field, schema), schema.metadata)
-
-
-def _unviewed_field(field: pa.Field) -> pa.Field:
-    return field.with_type(unviewed(field.type))
+    return with_leaves(schema, _unviewed_leaf)
 
 
 def unviewed(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
-        return pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary()
-    match kind:
-        case pa.StructType():
-            return pa.struct(map(_unviewed_field, kind))
-        case pa.MapType():
-            return pa.map_(_unviewed_field(kind.key_field), _unviewed_field(kind.item_field), kind.keys_sorted)
-        case pa.FixedSizeListType():
-            return pa.list_(_unviewed_field(kind.value_field), kind.list_size)
-        case pa.ListType():
-            return pa.list_(_unviewed_field(kind.value_field))
-        case pa.LargeListType():
-            return pa.large_list(_unviewed_field(kind.value_field))
-    return kind
+    return _changed(kind, _unviewed_leaf, ())
+
+
+def _unviewed_leaf(_: Path, kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind

@@ -1,6 +1,5 @@
 """A source's files as their footers describe them."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,11 +7,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from noniid_lib.arrow import are_categorical
+from noniid_lib.arrow import Path, are_categorical, leaf_types, with_leaves
 from noniid_lib.errors import RequestError, quote
+from noniid_lib.source.geo import GEO
+from noniid_lib.source.logical import LogicalTypes, dropped_types
 from noniid_lib.source.metadata import without_range_index
 from noniid_lib.source.schema import check_names
-from noniid_lib.source.spark import with_instants
+from noniid_lib.source.spark import instant_leaves, with_instants
 from noniid_lib.storage.location import Entry
 
 
@@ -30,8 +31,11 @@ class Layout:
     """A named pandas RangeIndex, which is in the schema though not stored."""
     intervals: Sequence[tuple[str, ...]]
     """The paths of INTERVAL leaves, which Arrow takes for plain bytes."""
-    utc_times: Sequence[tuple[str, bool]]
-    """For each leaf with times of day, its column and whether they are marked as UTC."""
+    has_enums: bool
+    """Whether it has ENUM leaves, which the schema gives as text though Arrow reads them as bytes."""
+    logical_types: LogicalTypes
+    instants: frozenset[Path]
+    """The timestamps that Spark shows in its own time zone."""
     varying: Sequence[int]
     """The leaves of text, bytes and nested columns."""
     plain: bool
@@ -39,17 +43,19 @@ class Layout:
 
     @classmethod
     def of(cls, reader: pq.ParquetReader, entry: Entry) -> "Layout":
-        schema, ranges = without_range_index(reader.schema_arrow, reader.metadata.num_rows)
+        paths, stored = reader.column_paths, list(reader.metadata.schema)
+        schema = _with_footer_entries(reader.schema_arrow, reader.metadata)
+        logical_types, both = dropped_types(reader.metadata, schema), zip(leaf_types(schema), stored, strict=True)
+        if enums := {path for (path, kind), of in both if of.logical_type.type == "ENUM" and kind == pa.binary()}:
+            schema = with_leaves(schema, lambda path, kind: pa.string() if path in enums else kind)
+        schema, ranges = without_range_index(schema, reader.metadata.num_rows)
         check_names(schema.names, str(entry.location))
         leaves: dict[tuple[str, ...], list[int]] = {}
         for leaf, path in enumerate(reader.column_paths):
             for depth in range(len(path)):
                 leaves.setdefault(tuple(path[: depth + 1]), []).append(leaf)
-        paths, stored = reader.column_paths, list(reader.metadata.schema)
         int96 = [leaf for leaf, column in enumerate(stored) if column.physical_type == "INT96"]
         intervals = [tuple(paths[leaf]) for leaf, column in enumerate(stored) if column.converted_type == "INTERVAL"]
-        logical = zip(paths, (column.logical_type for column in stored), strict=True)
-        times = [(path[0], json.loads(of.to_json())["isAdjustedToUTC"]) for path, of in logical if of.type == "TIME"]
         flat = {paths[leaf][0]: leaf for leaf in int96 if len(paths[leaf]) == 1}
         flat = {name: leaf for name, leaf in flat.items() if not pa.types.is_nested(schema.field(name).type)}
         lists = any(column.max_repetition_level for column in stored)
@@ -58,8 +64,16 @@ class Layout:
             for leaf, (path, column) in enumerate(zip(paths, stored, strict=True))
             if column.physical_type == "BYTE_ARRAY" or len(path) > 1 or column.max_repetition_level
         ]
-        plain = not (int96 or ranges or intervals or lists or any(are_categorical(schema)))
-        return cls(with_instants(schema, int96), leaves, int96, flat, ranges, intervals, times, varying, plain)
+        plain = not (int96 or ranges or intervals or enums or lists or any(are_categorical(schema)))
+        schema, instants = with_instants(schema, int96), instant_leaves(schema, int96)
+        return cls(schema, leaves, int96, flat, ranges, intervals, bool(enums), logical_types, instants, varying, plain)
+
+
+def _with_footer_entries(schema: pa.Schema, footer: pq.FileMetaData) -> pa.Schema:
+    """Arrow prefers its own copy of the metadata, but GeoParquet's readers and Spark go by the footer."""
+    entries = footer.metadata or {}
+    entries = {key: value for key, value in entries.items() if key == GEO or key.startswith(b"org.apache.spark.")}
+    return schema.with_metadata((schema.metadata or {}) | entries) if entries else schema
 
 
 class Held(NamedTuple):

@@ -12,10 +12,12 @@ import xxhash
 from noniid_lib.arrow import without_views
 from noniid_lib.places import TRAIN
 from noniid_lib.source.base import BATCH_BYTES, Piece, Source, check_rows, in_split_order
-from noniid_lib.source.dictionaries import with_room
+from noniid_lib.source.dictionaries import with_joined_categories
+from noniid_lib.source.media import embedded, file_bytes, file_digests
 from noniid_lib.source.metadata import without_range_index
 from noniid_lib.source.schema import check_names, conformed, joined_schema
 from noniid_lib.source.series import field_series
+from noniid_lib.source.shard_footer import ShardFooter
 from noniid_lib.source.tables import Held, held
 from noniid_lib.threads import Map, in_threads
 
@@ -32,23 +34,30 @@ class TablePiece(Piece):
     start: int
     rows: int
     table: pa.Table
+    media: Sequence[str]
 
     def read(self, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
         table = self.table.select(columns)
         step = max(1, min(batch_rows, BATCH_BYTES * self.rows // max(table.nbytes, 1)))
-        return (table.slice(start, step) for start in range(0, self.rows, step))
+        for start in range(0, self.rows, step):
+            part = table.slice(start, step)
+            for at, field in enumerate(part.schema):
+                if field.name in self.media:
+                    chunks = [embedded(chunk, field.name) for chunk in part[at].chunks]
+                    part = part.set_column(at, field, pa.chunked_array(chunks))
+            yield part
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled slice would carry the whole table's buffers.
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, self.table.schema) as stream:
             stream.write_table(self.table)
-        return _unpickled, (self.start, sink.getvalue())
+        return _unpickled, (self.start, sink.getvalue(), self.media)
 
 
-def _unpickled(start: int, stream: pa.Buffer) -> TablePiece:
+def _unpickled(start: int, stream: pa.Buffer, media: Sequence[str]) -> TablePiece:
     table = pa.ipc.open_stream(stream).read_all()
-    return TablePiece(start, len(table), table)
+    return TablePiece(start, len(table), table, media)
 
 
 class MemorySource(Source):
@@ -59,6 +68,7 @@ class MemorySource(Source):
         for name, table in tables.items():
             check_names(table.names, name)
         self.names = list(dict.fromkeys(name for table in tables.values() for name in table.names))
+        self._media = [name for name in self.names if any(name in table.media for table in tables.values())]
         self._columns: dict[str, pa.Table] = {}
 
     @cached_property
@@ -82,12 +92,16 @@ class MemorySource(Source):
         return self._column(column).schema
 
     def column_bytes(self) -> Mapping[str, int]:
-        return {name: self._table[name].nbytes for name in self.schema.names}
+        files = {name: file_bytes(self._table[name]) for name in self._media}
+        return {name: self._table[name].nbytes + files.get(name, 0) for name in self.schema.names}
+
+    def shard_footer(self, columns: Sequence[str]) -> ShardFooter:
+        return ShardFooter()
 
     def pieces(self, rows: int) -> Iterator[Piece]:
         for start in range(0, self.rows, rows):
             part = self._table.slice(start, rows)
-            yield TablePiece(start, len(part), part)
+            yield TablePiece(start, len(part), part, self._media)
 
     def column(self, path: Sequence[str], *, repetitive: bool = False) -> pl.Series:
         if len(self._tables) == 1:
@@ -106,6 +120,8 @@ class MemorySource(Source):
             for start in range(0, self.rows, _DIGEST_ROWS):
                 writer.write_table(self._table.slice(start, _DIGEST_ROWS).cast(schema).combine_chunks())
             sink.digest.update(self.schema.serialize())
+            for name in self._media:
+                sink.digest.update(b"".join(file_digests(self._table[name])))
             return sink.digest.hexdigest()  # before the footer, which names pyarrow's release
 
     def digest(self, run: Map = in_threads) -> str:
@@ -130,7 +146,7 @@ def _joined(parts: Mapping[str, pa.Table | int]) -> pa.Table:
     """The splits' tables as one. A number stands for so many rows of nulls."""
     tables = {name: part for name, part in parts.items() if not isinstance(part, int)}
     schemas = {name: without_range_index(table.schema, -1)[0] for name, table in tables.items()}
-    schema = with_room(
+    schema = with_joined_categories(
         joined_schema(schemas),
         lambda name: (part for table in tables.values() if name in table.schema.names for part in table[name].chunks),
     )

@@ -1,17 +1,21 @@
-"""What pandas and Hugging Face record in a schema's metadata."""
+"""What other libraries record in a schema's metadata, kept true of joined files and of shards."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.source.spark import SPARK, joined_record
+from noniid_lib.source.geo import GEO, joined_geo, true_geo
+from noniid_lib.source.pandas_record import PANDAS, described, joined_pandas, true_pandas
+from noniid_lib.source.spark import SPARK, joined_record, with_true_record
 
 Metadata = Mapping[bytes, bytes]
 
-_PANDAS, _HUGGING_FACE = b"pandas", b"huggingface"
+_HUGGING_FACE = b"huggingface"
+_AVRO = b"parquet.avro.schema"
+_MEDIA = ("Audio", "Image", "Nifti", "Pdf", "Video")
 
 
 def class_names(schema: pa.Schema, path: Sequence[str]) -> list[str] | None:
@@ -23,9 +27,15 @@ def class_names(schema: pa.Schema, path: Sequence[str]) -> list[str] | None:
     return [str(name) for name in names] if isinstance(names, list) else None
 
 
+def media_columns(schema: pa.Schema) -> list[str]:
+    """The columns that Hugging Face takes for images, audio and the like, or that have such within them."""
+    features = _features(schema.metadata)
+    return [name for name in schema.names if any(part.get("_type") in _MEDIA for part in _parts(features.get(name)))]
+
+
 def without_range_index(schema: pa.Schema, rows: int) -> tuple[pa.Schema, dict[str, range]]:
     """Take out a pandas RangeIndex, which is false for a shard. One with a name is data, so it gets a column."""
-    pandas = _json(schema.metadata, _PANDAS)
+    pandas = _json(schema.metadata, PANDAS)
     match pandas:
         case {"index_columns": [{"start": int(start), "stop": int(stop), "step": int(step)} as index]} if step:
             name, values = index.get("name"), range(start, stop, step)
@@ -33,11 +43,10 @@ def without_range_index(schema: pa.Schema, rows: int) -> tuple[pa.Schema, dict[s
             return schema, {}
     pandas["index_columns"], ranges = [], {}
     if isinstance(name, str) and name not in schema.names and len(values) == rows:
-        described = {"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "int64"}
         pandas["index_columns"], ranges = [name], {name: values}
-        pandas["columns"] = [*pandas.get("columns", ()), described | {"metadata": None}]
+        pandas["columns"] = [*pandas.get("columns", ()), described(name, "int64", "int64")]
         schema = schema.append(pa.field(name, pa.int64()))
-    return schema.with_metadata({**schema.metadata, _PANDAS: json.dumps(pandas)}), ranges
+    return schema.with_metadata({**schema.metadata, PANDAS: json.dumps(pandas)}), ranges
 
 
 def agreed(all_metadata: Sequence[Metadata | None]) -> dict[bytes, bytes]:
@@ -52,11 +61,42 @@ def joined_metadata(schemas: Mapping[str, pa.Schema]) -> dict[bytes, bytes]:
     joined = agreed(list(each.values()))
     if _HUGGING_FACE not in joined and (features := _joined_features(each)):
         joined[_HUGGING_FACE] = json.dumps({"info": {"features": features}}).encode()
-    if _PANDAS not in joined and (pandas := _joined_pandas([_json(one, _PANDAS) for one in each.values()])):
-        joined[_PANDAS] = json.dumps(pandas).encode()
+    if PANDAS not in joined and (pandas := joined_pandas([_json(one, PANDAS) for one in each.values()])):
+        joined[PANDAS] = json.dumps(pandas).encode()
+    if GEO not in joined and (geo := joined_geo({at: (one, _json(one.metadata, GEO)) for at, one in schemas.items()})):
+        joined[GEO] = json.dumps(geo).encode()
     if SPARK not in joined and (record := joined_record(list(schemas.values()))):
         joined[SPARK] = record
     return joined
+
+
+def with_true_metadata(schema: pa.Schema) -> pa.Schema:
+    """The schema of a shard, with records that hold for just its columns, and for any of the source's rows."""
+    schema = with_entry(schema, GEO, lambda record: true_geo(record, schema.names))
+    schema = with_entry(schema, PANDAS, lambda record: true_pandas(record, schema))
+    schema = with_entry(schema, _HUGGING_FACE, lambda record: _true_features(record, schema.names))
+    schema = with_entry(schema, _AVRO, lambda record: record if _avro_names(record) == schema.names else None)
+    return with_true_record(schema)
+
+
+def _true_features(record: Any, names: Sequence[str]) -> Any:
+    match record:
+        case {"info": {"features": dict(features)} as info}:
+            return record | {"info": info | {"features": {name: features[name] for name in features if name in names}}}
+    return record
+
+
+def _avro_names(record: Any) -> list[str]:
+    fields = _at(record, "fields")
+    return [_at(field, "name") for field in fields] if isinstance(fields, list) else []
+
+
+def with_entry(schema: pa.Schema, key: bytes, change: Callable[[Any], Any]) -> pa.Schema:
+    """Change a JSON entry, or remove it for None. One that stays the same keeps its bytes."""
+    if (old := _json(schema.metadata, key)) is None or (new := change(old)) == old:
+        return schema
+    rest = {other: value for other, value in schema.metadata.items() if other != key}
+    return schema.with_metadata(rest if new is None else {**rest, key: json.dumps(new)})
 
 
 def _joined_features(each: Mapping[str, Metadata | None]) -> dict[str, Any]:
@@ -76,28 +116,12 @@ def _joined_features(each: Mapping[str, Metadata | None]) -> dict[str, Any]:
 
 
 def _class_lists(feature: Any) -> list[Any]:
-    if _at(feature, "_type") == "ClassLabel":
-        return [feature.get("names")]
-    return [names for part in feature.values() for names in _class_lists(part)] if type(feature) is dict else []
+    return [part.get("names") for part in _parts(feature) if part.get("_type") == "ClassLabel"]
 
 
-def _joined_pandas(each: Sequence[Any]) -> dict[str, Any] | None:
-    """The first file's record, less the columns and the index on which the files differ."""
-    if not all(isinstance(_at(one, "columns"), list) for one in each):
-        return None
-    described: dict[str, list[Any]] = {}
-    for one in each:
-        for column in one["columns"]:
-            described.setdefault(str(_at(column, "field_name")), []).append(column)
-    columns = [
-        same[0]
-        for same in described.values()
-        if len({(str(_at(column, "pandas_type")), str(_at(column, "numpy_type"))) for column in same}) == 1
-    ]
-    known = [_at(column, "field_name") for column in columns]
-    index = each[0].get("index_columns", [])
-    shared = all(one.get("index_columns") == index for one in each) and all(name in known for name in index)
-    return each[0] | {"columns": columns, "index_columns": index if shared else []}
+def _parts(feature: Any) -> list[dict[str, Any]]:
+    """A feature and all that are within it."""
+    return [feature, *(part for inner in feature.values() for part in _parts(inner))] if type(feature) is dict else []
 
 
 def _features(metadata: Metadata | None) -> dict[str, Any]:

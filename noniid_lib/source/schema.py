@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from noniid_lib.arrow import unviewed
+from noniid_lib.arrow import Path, leaf_types, unviewed, with_leaves
 from noniid_lib.errors import RequestError, listing, printable, quote
 from noniid_lib.source.metadata import agreed, joined_metadata
+
+_MOST_DIGITS = 38
+"""Beyond this DuckDB rounds decimals to floats, and polars and Spark fail."""
 
 
 def check_names(names: Sequence[str], where: str) -> None:
@@ -39,7 +42,7 @@ def _joined_field(found: Mapping[str, pa.Field], everywhere: bool) -> pa.Field:
             pair = pair if same_order else [one.with_type(_plain(one.type)) for one in pair]
         try:
             joined = pa.unify_schemas([pa.schema([one]) for one in pair], promote_options="permissive")[0]
-            if any(_decimals(one.type) - _decimals(joined.type) for one in pair):
+            if any(_decimals(one).keys() - _decimals(joined).keys() for one in pair):
                 raise pa.ArrowTypeError("Arrow would round decimals to floats, even in a safe cast")
         except pa.ArrowException:
             raise RequestError(
@@ -47,17 +50,27 @@ def _joined_field(found: Mapping[str, pa.Field], everywhere: bool) -> pa.Field:
                 f"{printable(str(found[first].type))} in {quote(first)}. Rewrite one so that they agree."
             ) from None
         first = where if joined.type == field.type else first
+    joined = _within_38_digits(joined, list(found.values()))
     metadata = agreed([field.metadata for field in found.values()])
     return pa.field(joined.name, joined.type, joined.nullable or not everywhere, metadata or None)
 
 
-def _decimals(kind: pa.DataType) -> set[tuple[str | int, ...]]:
-    """The path to each decimal within a type."""
-    paths: set[tuple[str | int, ...]] = {()} if pa.types.is_decimal(kind) else set()
-    for at in range(kind.num_fields):
-        step = kind.field(at).name if pa.types.is_struct(kind) else at
-        paths |= {(step, *path) for path in _decimals(kind.field(at).type)}
-    return paths
+def _decimals(field: pa.Field) -> dict[Path, int]:
+    """The precision of each decimal within a column."""
+    return {path: kind.precision for path, kind in leaf_types([field]) if pa.types.is_decimal(kind)}
+
+
+def _within_38_digits(joined: pa.Field, fields: Sequence[pa.Field]) -> pa.Field:
+    """Decimals pass the limit only where a file's own do. A value that then doesn't fit is refused as it is read."""
+
+    def too_wide(field: pa.Field) -> set[Path]:
+        return {path for path, digits in _decimals(field).items() if digits > _MOST_DIGITS}
+
+    def capped(path: Path, kind: pa.DataType) -> pa.DataType:
+        return pa.decimal128(_MOST_DIGITS, kind.scale) if path in paths else kind
+
+    paths = too_wide(joined).difference(*map(too_wide, fields))
+    return with_leaves(pa.schema([joined]), capped)[0] if paths else joined
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

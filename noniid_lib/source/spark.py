@@ -1,11 +1,14 @@
 """Spark's record of a file's columns, which it trusts over the file's own schema."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count, repeat
 from typing import Any
 
 import pyarrow as pa
+
+from noniid_lib.arrow import Path, leaf_types
+from noniid_lib.errors import RequestError, quote
 
 SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 
@@ -13,14 +16,14 @@ _PLAIN = {
     "boolean": [pa.bool_()],
     "byte": [pa.int8()],
     "short": [pa.int16(), pa.uint8()],
-    "integer": [pa.int32(), pa.uint16()],
-    "long": [pa.int64(), pa.uint32()],
+    "integer": [pa.int32(), pa.uint16(), pa.null()],
+    "long": [pa.int64(), pa.uint32(), *map(pa.duration, ("s", "ms", "us", "ns"))],
     "decimal(20,0)": [pa.uint64()],
     "float": [pa.float32()],
     "double": [pa.float64()],
     "string": [pa.string(), pa.large_string(), pa.string_view()],
     "binary": [pa.binary(), pa.large_binary(), pa.binary_view()],
-    "date": [pa.date32()],
+    "date": [pa.date32(), pa.date64()],
 }
 _NULLABLE = {"nullable", "containsNull", "valueContainsNull"}
 
@@ -41,6 +44,42 @@ def with_instants(schema: pa.Schema, int96: Collection[int]) -> pa.Schema:
         return schema
     instants = (leaf in int96 for leaf in count())
     return _with_record(schema, [_field(field, instants) for field in schema])
+
+
+def instant_leaves(schema: pa.Schema, int96: Collection[int]) -> frozenset[Path]:
+    """The timestamps that Spark shows in the session's time zone. The others it shows as they are stored."""
+    recorded = _recorded(schema)
+    return frozenset(
+        path
+        for leaf, (path, kind) in enumerate(leaf_types(schema))
+        if pa.types.is_timestamp(kind) and (kind.tz or leaf in int96 or _type_at(recorded, path) == "timestamp")
+    )
+
+
+def _type_at(recorded: Mapping[str, Any], path: Path) -> Any:
+    kind: Any = {"fields": list(recorded.values())}
+    for step in path:
+        match kind:
+            case {"fields": list(fields)}:
+                kind = next((field.get("type") for field in fields if field.get("name") == step), None)
+            case {"elementType": inner}:
+                kind = inner
+            case {"keyType": key, "valueType": value}:
+                kind = value if step else key
+    return kind
+
+
+def check_instants(files: Mapping[str, tuple[pa.Schema, Collection[Path]]], columns: Sequence[str]) -> None:
+    """Refuse a column of which Spark takes some files' times for instants, and others' for local times."""
+    first = {path: where for where, (_, instants) in files.items() for path in instants if path[0] in columns}
+    for where, (schema, instants) in files.items() if first else ():
+        for path, kind in leaf_types(schema):
+            if path in first and path not in instants and pa.types.is_timestamp(kind):
+                raise RequestError(
+                    f"column {quote(path[0])} has INT96 instants in {quote(first[path])} but local times in "
+                    f"{quote(where)}, so Spark would shift one or the other. Rewrite one so that they agree, or "
+                    "leave it out with columns."
+                )
 
 
 def joined_record(schemas: Sequence[pa.Schema]) -> bytes | None:
@@ -82,8 +121,15 @@ def _fields(schema: pa.Schema) -> list[Any]:
     recorded, fields = _recorded(schema), []
     for field in schema:
         known, inferred = recorded.get(field.name), _field(field, repeat(False))
-        stale = known and inferred and str(known["type"]) in _PLAIN and known["type"] != inferred["type"]
-        fields.append(inferred if stale or not known else known)
+        stale = (
+            known
+            and inferred
+            and field.type != pa.null()
+            and str(known["type"]) in _PLAIN
+            and known["type"] != inferred["type"]
+        )
+        nanos = any(getattr(kind, "unit", None) == "ns" for _, kind in leaf_types([field]))
+        fields.append(inferred if stale or nanos or not known else known)
     return fields
 
 

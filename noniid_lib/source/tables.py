@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from noniid_lib.errors import RequestError, printable, quote
-from noniid_lib.source.metadata import without_range_index
+from noniid_lib.source.metadata import media_columns, without_range_index
 from noniid_lib.source.series import as_series, field_series
 
 
@@ -20,6 +20,8 @@ class Held(ABC):
 
     names: Sequence[str]
     rows: int
+    media: Sequence[str] = ()
+    """The columns whose values may be paths of files, to be embedded when they are published."""
 
     @abstractmethod
     def arrow(self, columns: Sequence[str]) -> pa.Table: ...
@@ -43,7 +45,9 @@ def held(data: Any, label: str) -> Held:
         return _Pandas(data)
     if _is_a(data, "datasets", "Dataset"):
         # A selection or shuffle is only a list of indices, which has no public accessor.
-        return _Arrow(data.data.table, None if data._indices is None else data._indices.column(0))
+        dataset = _Arrow(data.data.table, None if data._indices is None else data._indices.column(0))
+        dataset.media = media_columns(data.features.arrow_schema)
+        return dataset
     if isinstance(data, pl.Series):
         return _Polars(data.alias(label).to_frame())
     if isinstance(data, pa.Array | pa.ChunkedArray):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from noniid_lib.arrow import are_categorical
-from noniid_lib.source.spark import with_true_record
+from noniid_lib.arrow import Path, are_categorical, leaf_arrays
+from noniid_lib.source.logical import LogicalTypes, with_types
+from noniid_lib.source.metadata import with_true_metadata
 from noniid_lib.threads import in_threads
+from noniid_lib.write.deltas import suits_deltas
 
 _SLACK = 0.045
 """How much larger a version may be than its shards at their smallest, for leaving columns uncompressed."""
@@ -26,7 +28,7 @@ _ASSIGNMENT_BYTES = 1.25
 
 @dataclass(frozen=True)
 class Way:
-    """How to store a leaf column. Arrow, polars, DuckDB and Spark read them all."""
+    """How to store a leaf column. Arrow, polars, DuckDB, fastparquet and Spark read them all."""
 
     handicap: float
     """Its size is multiplied by this before ways are compared, as a slow way must gain clearly."""
@@ -49,8 +51,9 @@ _WAYS = (
 class Encoding:
     ways: Mapping[str, Way]
     """By the leaf's path. Others are stored plain."""
-    utc_times: bool = False
-    """Whether times of day are marked as UTC. Arrow marks all of a file's, or none."""
+    stored_paths: Mapping[Path, str] = field(default_factory=dict)
+    """How Parquet spells the paths of the leaves that are stored as deltas."""
+    logical_types: LogicalTypes = field(default_factory=dict)
 
     @classmethod
     def suited_to(cls, sample: pa.Table) -> Encoding:
@@ -59,7 +62,8 @@ class Encoding:
         paths = [leaf.path_in_schema for leaf in plain]
         if len(set(paths)) < len(paths):  # a name with a dot spells the path of a struct's field
             return cls(dict.fromkeys(paths, _WAYS[-1]))
-        whole = [leaf.path_in_schema for leaf in plain if leaf.physical_type in ("INT32", "INT64")]
+        arrays = [leaf for name in sample.column_names for leaf in leaf_arrays(_whole(sample[name]), (name,))]
+        whole = [path for path, (_, array) in zip(paths, arrays, strict=True) if suits_deltas(array)]
 
         def attempt(way: Way) -> list[float]:
             ways = dict.fromkeys(whole if way.deltas else paths, way)
@@ -67,6 +71,7 @@ class Encoding:
             return [leaf.total_compressed_size * way.handicap + _CODEC_BYTES * bool(way.zstd) for leaf in leaves]
 
         sizes = np.array(list(in_threads(attempt, _WAYS, pa.cpu_count())))
+        sizes[np.outer([way.deltas for way in _WAYS], np.isin(paths, whole, invert=True))] = np.inf
         # A categorical's list of categories, and their order, are stored only as its dictionary.
         sizes[np.ix_([not way.dictionary for way in _WAYS], are_categorical(sample.schema))] = np.inf
         quick = np.where([[way.zstd is None] for way in _WAYS], sizes, np.inf)
@@ -77,19 +82,31 @@ class Encoding:
             _SLACK * sizes.min(axis=0).sum() - _ASSIGNMENT_BYTES * len(sample), 0
         )
         chosen = np.where(compress, sizes.argmin(axis=0), quick.argmin(axis=0))
-        return cls({path: _WAYS[number] for path, number in zip(paths, chosen, strict=True)})
+        ways = {path: _WAYS[number] for path, number in zip(paths, chosen, strict=True)}
+        return cls(ways, {leaf: path for path, (leaf, _) in zip(paths, arrays, strict=True) if ways[path].deltas})
 
     def encode(self, table: pa.Table, declared: pa.Schema | None = None) -> pa.Buffer:
         """`declared` has the types that readers should get back, if not the table's."""
         sink = pa.BufferOutputStream()
-        with pq.ParquetWriter(sink, table.schema, store_schema=declared is None, **self._options) as writer:
+        options = self._fitted_to(table)._options
+        with pq.ParquetWriter(sink, table.schema, store_schema=declared is None, **options) as writer:
             writer.write_table(table, row_group_size=2**22)
             if declared is not None:
                 schema = pa.schema(map(declared.field, table.column_names), declared.metadata)
-                schema = schema if table.column_names == declared.names else with_true_record(schema)
+                schema = schema if table.column_names == declared.names else with_true_metadata(schema)
                 stored = {"ARROW:schema": b64encode(schema.serialize())}
                 writer.add_key_value_metadata({**(schema.metadata or {}), **stored})
-        return sink.getvalue()
+        return with_types(sink.getvalue(), table.schema, self.logical_types) if self.logical_types else sink.getvalue()
+
+    def _fitted_to(self, table: pa.Table) -> Encoding:
+        """A file's numbers may lie further apart than the sample's did. Those are compressed instead."""
+        unsuited = [
+            self.stored_paths[leaf]
+            for name in {str(leaf[0]) for leaf in self.stored_paths}.intersection(table.column_names)
+            for leaf, array in leaf_arrays(_whole(table[name]), (name,))
+            if leaf in self.stored_paths and not suits_deltas(array)
+        ]
+        return replace(self, ways={**self.ways, **dict.fromkeys(unsuited, Way(1, zstd=1))}) if unsuited else self
 
     @cached_property
     def _options(self) -> dict[str, Any]:
@@ -101,9 +118,14 @@ class Encoding:
             "compression_level": {path: level for path, level in levels.items() if level != 1} or None,
             "write_statistics": False,  # rows are shuffled, so a reader could skip nothing
             "write_batch_size": 2**14,
-            "write_time_adjusted_to_utc": self.utc_times,
+            "data_page_version": "1.0",  # in later pages, fastparquet misreads 64-bit deltas and fails on nulls
         }
 
     def _leaves(self, table: pa.Table) -> list[pq.ColumnChunkMetaData]:
         group = pq.read_metadata(pa.BufferReader(self.encode(table))).row_group(0)
         return [group.column(number) for number in range(group.num_columns)]
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    """Unlike combine_chunks, this doesn't copy a lone chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

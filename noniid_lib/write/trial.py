@@ -10,7 +10,8 @@ import pyarrow as pa
 from noniid_lib.arrow import take
 from noniid_lib.randomness import scramble
 from noniid_lib.source.base import Piece
-from noniid_lib.source.spark import SPARK, with_true_record
+from noniid_lib.source.metadata import with_true_metadata
+from noniid_lib.source.shard_footer import ShardFooter
 from noniid_lib.write.cargo import Cargo, Columns, Placed
 from noniid_lib.write.encoding import Encoding
 from noniid_lib.write.scatter import joined, with_added_columns
@@ -35,7 +36,7 @@ class Trial:
     rows: int
     """As many as a typical file has."""
     columns: Columns
-    utc_times: bool
+    footer: ShardFooter
 
     @classmethod
     def of(cls, cargo: Cargo) -> Trial:
@@ -44,7 +45,7 @@ class Trial:
         pool = max(min(8 * rows, 2 * _SAMPLE_BYTES // cargo.row_bytes), 1)
         piece = next(cargo.source.pieces(pool))
         placed = cargo.placed.between(0, min(pool, piece.rows))
-        return cls(piece, placed, rows, cargo.columns, cargo.source.has_utc_times(cargo.columns.source))
+        return cls(piece, placed, rows, cargo.columns, cargo.source.shard_footer(cargo.columns.source))
 
     def form(self) -> Form:
         pool = len(self.placed.places)
@@ -52,11 +53,9 @@ class Trial:
         table = with_added_columns(table, self.placed, self.columns)
         moving = in_transit(table, transit_schema(table))
         sample = take(moving, np.argsort(scramble(np.arange(pool), 0, "sample"))[: self.rows])
-        declared = with_true_record(table.schema)
-        recorded_anew = declared.metadata != table.schema.metadata or (
-            self.columns.of_device and SPARK in (declared.metadata or ())
-        )
-        encoding = replace(Encoding.suited_to(sample), utc_times=self.utc_times)
+        declared = with_true_metadata(self.footer.with_calendar(table.schema))
+        recorded_anew = declared.metadata != table.schema.metadata or (self.columns.of_device and declared.metadata)
+        encoding = replace(Encoding.suited_to(sample), logical_types=self.footer.logical_types)
         differs = recorded_anew or moving is not table
         return Form(_as_sent(moving.schema), _as_sent(declared) if differs else None, encoding)
 

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from noniid_lib import run
+from noniid_lib.errors import RequestError
 from noniid_lib.source.spark import SPARK
 from tests.source.making import write
 
@@ -70,6 +71,35 @@ def test_int96_times_are_recorded_as_instants_for_spark_alone(tmp_path):
     assert pq.read_schema(shard).field("t").type == pa.timestamp("us")
 
 
+def test_int96_times_stay_instants_beside_types_that_spark_reads_as_numbers(tmp_path):
+    columns = {"t": TIMES, "wait": pa.array(range(8), pa.duration("s")), "none": pa.nulls(8)}
+    source = write(tmp_path / "a.parquet", columns, use_deprecated_int96_timestamps=True)
+    assert recorded(shards(source, tmp_path / "lake")[0]) == {"t": "timestamp", "wait": "long", "none": "integer"}
+
+
+def test_int96_nanoseconds_affect_only_their_own_column(tmp_path):
+    columns = {"fine": pa.array(range(8), pa.timestamp("ns")), "t": TIMES, "far": [datetime(9999, 1, 1)] * 8}
+    source = write(tmp_path / "a.parquet", columns, use_deprecated_int96_timestamps=True, store_schema=False)
+    with pytest.raises(RequestError, match=r'"fine".*nanoseconds.*"far".*columns'):
+        shards(source, tmp_path / "lake")
+    files = shards(source, tmp_path / "lake", columns=["t", "far"])
+    assert recorded(files[0]) == {"t": "timestamp", "far": "timestamp"}
+    files = shards(source, tmp_path / "lake", columns=["fine", "t"])
+    assert SPARK not in pq.read_metadata(files[0]).metadata
+    back = pq.read_table(files, partitioning=None).sort_by("fine")
+    assert back.equals(pa.table(columns).drop_columns("far"))
+
+
+def test_instants_beside_local_times_are_refused_unless_they_are_left_out(tmp_path):
+    impala_file(tmp_path / "in/a.parquet")
+    spark_file(tmp_path / "in/b.parquet", {"n": "long", "t": "timestamp"})
+    assert recorded(shards(tmp_path / "in", tmp_path / "lake")[0])["t"] == "timestamp"
+    write(tmp_path / "in/b.parquet", {"n": range(8), "t": TIMES})
+    with pytest.raises(RequestError, match=r'"t" has INT96 instants in .*a.parquet.*b.parquet.*columns'):
+        shards(tmp_path / "in", tmp_path / "lake")
+    assert recorded(shards(tmp_path / "in", tmp_path / "lake", columns=["n"])[0]) == {"n": "long"}
+
+
 @pytest.mark.extra
 def test_spark_reads_shards_as_it_reads_their_source(tmp_path, monkeypatch):
     from pyspark.sql import SparkSession
@@ -89,7 +119,11 @@ def test_spark_reads_shards_as_it_reads_their_source(tmp_path, monkeypatch):
     with SparkSession.builder.master("local[1]").config(map=options).getOrCreate() as spark:
         query = "select id, if(id < 4, 'a', 'b') y, timestamp'2020-01-01' t, array(t) ts, parse_json('[1]') v"
         spark.sql(f"{query} from range(8)").write.partitionBy("y").parquet(str(tmp_path / "spark"))
-        for source in (tmp_path / "spark", impala_file(tmp_path / "impala.parquet")):
+        for mode, year in (("LEGACY", 1000), ("CORRECTED", 2000)):
+            spark.conf.set("spark.sql.parquet.int96RebaseModeInWrite", mode)
+            old = spark.sql(f"select id, timestamp'{year}-01-01' t, date'2000-01-01' d from range(4)")
+            old.write.mode("append").parquet(str(tmp_path / "old"))
+        for source in (tmp_path / "spark", tmp_path / "old", impala_file(tmp_path / "impala.parquet")):
             files = shards(source, tmp_path / f"lake-{source.stem}", folds=2)
             back = spark.read.parquet(*map(str, files))
             assert back.columns[-1] == "fold"

@@ -1,5 +1,6 @@
 """Values, types and metadata through a whole run."""
 
+import json
 from decimal import Decimal
 from random import Random
 from uuid import UUID
@@ -17,6 +18,7 @@ from noniid_lib.errors import RequestError
 from noniid_lib.pipeline.audit import audit
 from noniid_lib.pipeline.tables import read_counts
 from noniid_lib.write.budget import Pace
+from tests.source.making import named, write
 from tests.source.test_round_trip import LEAVES, PUBLIC, random_table
 
 
@@ -61,6 +63,17 @@ def test_pandas_reads_a_shard_as_it_reads_the_source(tmp_path):
     back = pd.read_parquet(version.split_locations["train"]).drop(columns=["device", "fold"]).sort_index()
     pd.testing.assert_frame_equal(back, pd.read_parquet(tmp_path / "source.parquet"))
     assert version.manifest.classes == ["10", "20", "30"]
+
+
+def test_hugging_face_and_avro_records_name_no_column_that_was_left_out(tmp_path):
+    features, avro = {"x": named("a"), "y": named("b")}, {"type": "record", "fields": [{"name": "x"}, {"name": "y"}]}
+    entries = {b"huggingface": json.dumps({"info": {"features": features}}), b"parquet.avro.schema": json.dumps(avro)}
+    source = write(tmp_path / "source.parquet", pa.table({"x": [0] * 6, "y": [0] * 6}, metadata=entries))
+    through(source)
+    assert open_shards(tmp_path / "lake").device(0).schema.metadata == pq.read_schema(source).metadata
+    through(source, columns=["y"])
+    ((key, entry),) = open_shards(tmp_path / "lake").device(0).schema.metadata.items()
+    assert (key, json.loads(entry)) == (b"huggingface", {"info": {"features": {"y": named("b")}}})
 
 
 def test_a_long_list_of_categories_is_not_repeated_in_every_file(tmp_path):
