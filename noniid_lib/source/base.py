@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import polars as pl
     import pyarrow as pa
 
+    from noniid_lib.source.shard_footer import ShardFooter
+
 BATCH_BYTES = 128 * 2**20
 """About the most that a piece yields at a time, however many rows are asked for."""
 
@@ -59,9 +61,9 @@ class Source(ABC):
     def column_bytes(self) -> Mapping[str, int]:
         """An estimate of each top-level column in memory."""
 
-    def has_utc_times(self, columns: Sequence[str]) -> bool:
-        """Whether these columns have times of day, all marked as UTC. Arrow's types don't say."""
-        return False
+    @abstractmethod
+    def shard_footer(self, columns: Sequence[str]) -> ShardFooter:
+        """What shards of these columns must record that Arrow's types don't say."""
 
     @abstractmethod
     def pieces(self, rows: int) -> Iterator[Piece]:

@@ -10,16 +10,17 @@ import pyarrow as pa
 from noniid_lib.errors import RequestError, StaleRunError, quote
 from noniid_lib.places import TRAIN
 from noniid_lib.source.base import Piece, Source, check_rows, in_split_order
-from noniid_lib.source.dictionaries import with_room
+from noniid_lib.source.dictionaries import with_joined_categories
 from noniid_lib.source.digest import digest_files
 from noniid_lib.source.files import File
-from noniid_lib.source.int96 import int96_unit
+from noniid_lib.source.int96 import Int96Units
 from noniid_lib.source.listing import io_threads, list_files
 from noniid_lib.source.opening import open_files
 from noniid_lib.source.panics import panics_as_errors
 from noniid_lib.source.pieces import FilePiece, Span, cut, row_groups
 from noniid_lib.source.schema import joined_schema, projected
 from noniid_lib.source.series import TEXT, as_series, field_series
+from noniid_lib.source.shard_footer import ShardFooter
 from noniid_lib.source.sizes import measure
 from noniid_lib.storage.location import Location
 from noniid_lib.threads import Map, in_threads
@@ -53,21 +54,24 @@ class ParquetSource(Source):
         self.names = self._footer_schema.names
 
     @cached_property
-    def _int96_unit(self) -> str:
-        return int96_unit(self._files)
+    def _int96_units(self) -> Int96Units:
+        return Int96Units.of(self._files)
 
     @cached_property
     def schema(self) -> pa.Schema:
         schema = self._footer_schema
-        if self._int96_unit != "us":
-            schema = _joined(_with_rows(open_files(self._listed, self._int96_unit)))
-        return with_room(schema, self._first_rows)
+        if fine := self._int96_units.fine:
+            nanos = _joined(_with_rows(open_files(self._listed, "ns")))
+            schema = pa.schema([nanos.field(f.name) if f.name in fine else f for f in schema], schema.metadata)
+        return with_joined_categories(schema, self._first_rows)
 
     def _first_rows(self, column: str) -> Iterator[pa.Array]:
-        """One row of each row group, which brings the group's dictionary with it."""
+        """One row of each row group, which brings the group's dictionary with it, unless that row is an empty list."""
         for span in row_groups(self._files):
             if leaves := span.file.layout.leaves.get((column,)):
-                yield span.head(leaves, 1).column(0)
+                nested = pa.types.is_nested(span.file.layout.schema.field(column).type)
+                for batch in span.batches(leaves, _KEY_ROWS, "us") if nested else [span.head(leaves, 1)]:
+                    yield batch.column(0)
 
     def schema_of(self, column: str) -> pa.Schema:
         return projected(self.schema, [column])
@@ -79,8 +83,8 @@ class ParquetSource(Source):
     def column_bytes(self) -> Mapping[str, int]:
         return self._column_bytes
 
-    def has_utc_times(self, columns: Sequence[str]) -> bool:
-        return {utc for file in self._unlike for name, utc in file.layout.utc_times if name in columns} == {True}
+    def shard_footer(self, columns: Sequence[str]) -> ShardFooter:
+        return ShardFooter.of(self._files, columns)
 
     def pieces(self, rows: int) -> Iterator[Piece]:
         return self._pieces(rows, {name: size / self.rows for name, size in self._column_bytes.items()})
@@ -90,7 +94,7 @@ class ParquetSource(Source):
         for spans in cut(self._files, rows):
             held = sum(span.rows for span in spans)
             threads = held > 2 * rows and held * pa.cpu_count() > self.rows
-            yield FilePiece(start, held, spans, self.schema, self._int96_unit, widths, threads)
+            yield FilePiece(start, held, spans, self.schema, self._int96_units, widths, threads)
             start += held
 
     def column(self, path: Sequence[str], *, repetitive: bool = False) -> pl.Series:
@@ -98,7 +102,7 @@ class ParquetSource(Source):
             file.check_readable(path)
         name, kinds = path[-1], {_stored_type(file, path) for file in self._unlike}
         kind = kinds.pop() if len(kinds) == 1 else None
-        if kind is None or any(file.held for file in self._files):
+        if kind is None or any(file.held or file.layout.has_enums for file in self._files):
             return self._joined_column(path)
         if repetitive and kind in TEXT and _stored_as_codes(self._files[0], path):
             with suppress(RequestError):  # Arrow can't read text as codes from a page in a DELTA encoding
@@ -130,10 +134,10 @@ class ParquetSource(Source):
         """A column or field that every file stores alike, without the rest of its struct."""
 
         def read(spans: Sequence[Span]) -> list[pa.Array]:
-            arrays = []
+            arrays, unit = [], self._int96_units.unit(path[:1])
             for span in spans:
                 leaves = span.file.layout.leaves[tuple(path)]
-                for batch in span.batches(leaves, _KEY_ROWS, self._int96_unit, as_dictionary=as_dictionary):
+                for batch in span.batches(leaves, _KEY_ROWS, unit, as_dictionary=as_dictionary):
                     arrays.append(_innermost(batch.column(0), len(path) - 1))
             return arrays
 

@@ -14,7 +14,7 @@ from noniid_lib.errors import RequestError
 from noniid_lib.source.base import BATCH_BYTES, Piece
 from noniid_lib.source.files import File
 from noniid_lib.source.footer import check_unchanged, parquet_reader, reading
-from noniid_lib.source.int96 import mended
+from noniid_lib.source.int96 import Int96Units, mended
 from noniid_lib.source.schema import conformed, projected
 
 _STREAM_BUFFER = 2**18
@@ -92,7 +92,7 @@ class FilePiece(Piece):
     rows: int
     spans: Sequence[Span]
     schema: pa.Schema
-    int96_unit: str
+    int96_units: Int96Units
     widths: Mapping[str, float]
     """Each column's bytes a row in memory, which a footer understates where long values repeat."""
     threads: bool
@@ -116,7 +116,7 @@ class FilePiece(Piece):
             file.check_readable([name])
         leaves = [leaf for name in schema.names for leaf in file.layout.leaves.get((name,), ())]
         start = span.start
-        for batch in span.batches(leaves, batch_rows, self.int96_unit, self.threads):
+        for batch in span.batches(leaves, batch_rows, self.int96_units.unit(schema.names), self.threads):
             rows = len(batch)
             if batch.schema.equals(schema):
                 yield pa.Table.from_batches([batch], schema)
