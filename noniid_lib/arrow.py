@@ -42,10 +42,13 @@ def leaf_types(fields: Iterable[pa.Field]) -> list[tuple[Path, pa.DataType]]:
 
 def _leaf_types(kind: pa.DataType, path: Path) -> list[tuple[Path, pa.DataType]]:
     kind = getattr(kind, "storage_type", kind)
-    return [leaf for step, part in _parts(kind) for leaf in _leaf_types(part.type, (*path, step))] or [(path, kind)]
+    return [leaf for step, part in inner_fields(kind) for leaf in _leaf_types(part.type, (*path, step))] or [
+        (path, kind)
+    ]
 
 
-def _parts(kind: pa.DataType) -> list[tuple[str | int, pa.Field]]:
+def inner_fields(kind: pa.DataType) -> list[tuple[str | int, pa.Field]]:
+    """The fields directly within a type, each with its step in a path."""
     fields = [kind.key_field, kind.item_field] if pa.types.is_map(kind) else map(kind.field, range(kind.num_fields))
     return [(field.name if pa.types.is_struct(kind) else at, field) for at, field in enumerate(fields)]
 
@@ -60,7 +63,7 @@ def leaf_arrays(array: pa.Array, path: Path) -> Iterator[tuple[Path, pa.Array]]:
         children = array.values[array.offsets[0].as_py() : array.offsets[-1].as_py()].flatten()
     else:
         children = array.flatten() if pa.types.is_struct(array.type) else [array.flatten()]
-    for (step, _), child in zip(_parts(array.type), children, strict=True):
+    for (step, _), child in zip(inner_fields(array.type), children, strict=True):
         yield from leaf_arrays(child, (*path, step))
 
 
@@ -70,12 +73,17 @@ def are_categorical(fields: Iterable[pa.Field]) -> list[bool]:
 
 
 def with_leaves(schema: pa.Schema, change: Change) -> pa.Schema:
-    """The schema with each leaf's type changed. Extension types and list views count as leaves."""
+    """The schema with each leaf's type changed. Those within extension types and list views stay."""
     return pa.schema([f.with_type(_changed(f.type, change, (f.name,))) for f in schema], schema.metadata)
 
 
 def _changed(kind: pa.DataType, change: Change, path: Path) -> pa.DataType:
-    parts = [part.with_type(_changed(part.type, change, (*path, step))) for step, part in _parts(kind)]
+    parts = [part.with_type(_changed(part.type, change, (*path, step))) for step, part in inner_fields(kind)]
+    return with_inner_fields(kind, parts) if parts else change(path, kind)
+
+
+def with_inner_fields(kind: pa.DataType, parts: list[pa.Field]) -> pa.DataType:
+    """Extension types and list views stay as they are."""
     match kind:
         case pa.StructType():
             return pa.struct(parts)
@@ -87,7 +95,7 @@ def _changed(kind: pa.DataType, change: Change, path: Path) -> pa.DataType:
             return pa.list_(*parts)
         case pa.LargeListType():
             return pa.large_list(*parts)
-    return change(path, kind)
+    return kind
 
 
 def without_views(schema: pa.Schema) -> pa.Schema:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from noniid_lib.arrow import Path, leaf_types, unviewed, with_leaves
+from noniid_lib.arrow import Path, inner_fields, leaf_types, unviewed, with_inner_fields, with_leaves
 from noniid_lib.errors import RequestError, listing, printable, quote
 from noniid_lib.source.metadata import agreed, joined_metadata
 
@@ -51,8 +51,18 @@ def _joined_field(found: Mapping[str, pa.Field], everywhere: bool) -> pa.Field:
             ) from None
         first = where if joined.type == field.type else first
     joined = _within_38_digits(joined, list(found.values()))
-    metadata = agreed([field.metadata for field in found.values()])
-    return pa.field(joined.name, joined.type, joined.nullable or not everywhere, metadata or None)
+    return _with_agreed_metadata(joined, list(found.values())).with_nullable(joined.nullable or not everywhere)
+
+
+def _with_agreed_metadata(joined: pa.Field, fields: Sequence[pa.Field]) -> pa.Field:
+    """At every depth: polars would turn the values that one file's list of categories lacks into nulls."""
+    each = [dict(inner_fields(field.type)) for field in fields]
+    inner = [
+        _with_agreed_metadata(part, [its[step] for its in each if step in its] or [part])
+        for step, part in inner_fields(joined.type)
+    ]
+    metadata = agreed([field.metadata for field in fields])
+    return pa.field(joined.name, with_inner_fields(joined.type, inner), joined.nullable, metadata or None)
 
 
 def _decimals(field: pa.Field) -> dict[Path, int]:

@@ -76,6 +76,16 @@ def test_hugging_face_and_avro_records_name_no_column_that_was_left_out(tmp_path
     assert (key, json.loads(entry)) == (b"huggingface", {"info": {"features": {"y": named("b")}}})
 
 
+def test_polars_keeps_every_value_of_nested_enums_that_differ_between_files(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, grades in (("a", ["low", "high"]), ("b", ["low", "medium", "high"])):
+        column = pl.Series([grades] * 3, dtype=pl.List(pl.Enum(grades)))
+        pl.DataFrame({"grades": column}).write_parquet(tmp_path / f"in/{name}.parquet")
+    through(tmp_path / "in")
+    back = pl.read_parquet(tmp_path / "lake/latest/train/*/*.parquet")["grades"].to_list()
+    assert sorted(back) == [["low", "high"]] * 3 + [["low", "medium", "high"]] * 3
+
+
 def test_a_long_list_of_categories_is_not_repeated_in_every_file(tmp_path):
     table = pa.table({"user": pa.array([f"user {number}" for number in range(20_000)]).dictionary_encode()})
     pq.write_table(table, tmp_path / "source.parquet")
