@@ -3,4 +3,4 @@
 source: data/fashion-mnist/train.parquet
 dest: lake/fashion-mnist
 label: label
-scheme: {kind: qp, classes_per_device: 5, copies: 1}
+scheme: {kind: qp, classes_per_device: 5, copies: 1, target_shares: random}

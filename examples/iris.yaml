@@ -7,4 +7,5 @@ scheme:
   classes_per_device: 2
   copies: 2
   sizes: [3, 2, 2, 1, 1, 1]
+  target_shares: random
   solver: cvxopt

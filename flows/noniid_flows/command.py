@@ -46,6 +46,7 @@ def _run(arguments: argparse.Namespace) -> None:
     recipe = load_recipe(arguments.recipe, **given)
     _check(recipe)
     checked = recipe.model_dump(mode="json", include=set(given), exclude_none=True)
+    checked |= {"scheme": given["scheme"]} if "scheme" in given else {}  # keys that were left out stay so
     parameters: dict[str, Any] = {"recipe": absolute(arguments.recipe), **checked}
 
     import_prefect()

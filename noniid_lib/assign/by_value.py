@@ -18,6 +18,7 @@ from noniid_lib.randomness import stream
 from noniid_lib.schemes.feature import Feature
 from noniid_lib.schemes.owner import UNDECIDED, Owner, Owners
 from noniid_lib.schemes.sizes import count_devices, device_sizes
+from noniid_lib.texts import texts
 
 
 def place_by_owner(census: Census, scheme: Owner) -> Draft:
@@ -112,6 +113,6 @@ def _check_groups(groups: Coded, device: Ints, shared: Bools, column: str) -> No
     home[code] = device
     if len(torn := np.unique(code[home[code] != device])):
         raise RequestError(
-            f"{len(torn):,} groups of group_column, such as {listing(groups.values.gather(torn[:3]))}, have owners "
-            f"in {quote(column)} on different devices. Leave it out, or make the groups the owners."
+            f"{len(torn):,} groups of group_column, such as {listing(texts(groups.values.gather(torn[:3])))}, have "
+            f"owners in {quote(column)} on different devices. Leave it out, or make the groups the owners."
         )

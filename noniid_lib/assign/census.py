@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -93,6 +93,7 @@ def take_census(method: Method, keys: Keys, heritage: Heritage | None = None) ->
     unlabelled = dict.fromkeys([0, int(counts[-1]) if method.label else 0])
     floors = splits.device_floors()
     demands = tuple(Demand(counts[columns], names, train, held, rows) for train, held in floors for rows in unlabelled)
+    demands += (replace(demands[-1], unlabelled_evenly=False),) if demands[-1].unlabelled else ()
     return ClassCounts(census, free, columns, demands)
 
 

@@ -27,6 +27,11 @@ class ClassFloors:
     firm: bool
     """Whether `cells` comes before the floors of the bins."""
 
+    @property
+    def extending(self) -> bool:
+        """Whether a parent's rows are in train already, and so in the held-out splits too."""
+        return not self.untrained[:-1].all()
+
 
 def meet_floors(
     packing: Packing,
@@ -45,7 +50,7 @@ def meet_floors(
             return bins
         for_cells, for_classes = _relied_on(packing, bins, classes.cells), _one_of_each_class(packing, bins, classes)
         firm = for_cells & classes.firm
-        fixed = [for_cells | for_classes, firm | for_classes, firm]
+        fixed = [for_cells | for_classes, firm | for_classes, firm | (for_classes & classes.extending)]
     for rank, least in enumerate(floors):
         # Once a floor has taken its groups, a later one is at least as high in every bin, and so keeps them.
         for kept in fixed:
@@ -126,7 +131,8 @@ def _train_every_class(
         return bins
     fixed = _relied_on(packing, bins, classes.cells) | _one_of_each_class(packing, bins, classes)
     moving = np.flatnonzero(_smallest_holders(packing, holders))
-    moving = moving[stable_order(packing.sizes[moving])][: np.count_nonzero(trained & ~fixed)]
+    if not classes.extending:  # or nothing would be held out where each group is a class
+        moving = moving[stable_order(packing.sizes[moving])][: np.count_nonzero(trained & ~fixed)]
     before, bins = packing.rows(bins), bins.copy()
     bins[moving], fixed[moving] = home[moving], True
     return packing.mend(bins, np.where(classes.train, floors, before), rng, fixed)

@@ -19,6 +19,7 @@ from noniid_lib.errors import RequestError, counted, listing
 from noniid_lib.keys import Coded, Keys
 from noniid_lib.notes import Note
 from noniid_lib.places import NOWHERE, Places
+from noniid_lib.texts import texts
 
 _NOT_FOUND: Ints = np.zeros(0, np.int32)
 _MOST_MERGED = 0.1
@@ -133,7 +134,7 @@ def _check_merges(groups: Coded, before: Places, after: Places) -> list[Note]:
             raise RequestError(
                 f"group_column: groups have merged since the earlier version, and keeping them whole would move "
                 f"{lost[split]:,} of the {held[split]:,} {name} rows, which is over a tenth. Check the rows of "
-                f"{listing(groups.values.gather(worst))}, leave them out with where, or start afresh with "
+                f"{listing(texts(groups.values.gather(worst)))}, leave them out with where, or start afresh with "
                 "extend: false."
             )
     origins = ", ".join(f"{lost[split]:,} from {name}" for split, name in enumerate(before.splits) if lost[split])

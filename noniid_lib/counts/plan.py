@@ -29,6 +29,8 @@ class Demand:
     """Rows that each device needs beyond its train floors, for the splits held out from it."""
     unlabelled: int = 0
     """Rows of no class that may make up for what the classes can't give towards those two."""
+    unlabelled_evenly: bool = True
+    """Whether a device counts on no more than an even part of those."""
 
     @property
     def rows(self) -> int:
@@ -44,7 +46,7 @@ class Demand:
         if not self.unlabelled:
             return floors
         check_enough_rows(self.rows + self.unlabelled, floors)
-        floors -= (self.unlabelled + np.arange(devices)) // devices
+        floors -= (self.unlabelled + np.arange(devices)) // devices if self.unlabelled_evenly else self.unlabelled
         return np.maximum(floors, np.maximum(class_floors, self.rows >= devices))
 
 

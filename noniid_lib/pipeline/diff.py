@@ -10,6 +10,7 @@ import polars as pl
 
 from noniid_lib.assign.heritage import look_up, places_of, published
 from noniid_lib.counts.skew import Skew
+from noniid_lib.forks import check_polars_works
 from noniid_lib.lake import layout
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.pipeline.identity import differing_keys, recorded_method
@@ -43,6 +44,7 @@ class Difference:
 
 def diff(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> Difference:
     """Compare two versions, each given by its folder, or by a lake for its latest."""
+    check_polars_works()
     old, new = (open_version(Location.parse(where)) for where in (first, second))
     keys = differing_keys(recorded_method(old.manifest), recorded_method(new.manifest))
     before, after = old.manifest.splits, new.manifest.splits

@@ -14,6 +14,7 @@ import pyarrow as pa
 from noniid_lib.arrays import Ints
 from noniid_lib.assign.census import take_census
 from noniid_lib.errors import RequestError
+from noniid_lib.forks import check_polars_works
 from noniid_lib.lake.lake import Lake
 from noniid_lib.lake.manifest import Summary
 from noniid_lib.notes import Note
@@ -38,6 +39,7 @@ def partition(table: Any, label: str | None = None, *, scheme: Any, **settings: 
     """
     if stray := [key for key in settings if key in Recipe.model_fields and key not in Method.model_fields]:
         raise RequestError(f"{stray[0]} applies to a run on files, not to a table in memory. Use noniid_lib.run.")
+    check_polars_works()
     tables = dict(table) if isinstance(table, Mapping) else {TRAIN: table}
     source = memory_source(tables, label)
     if label is None and not any(

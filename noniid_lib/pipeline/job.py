@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -11,7 +12,8 @@ import polars as pl
 from noniid_lib.assign.assignment import assign
 from noniid_lib.assign.census import ClassCounts, take_census
 from noniid_lib.counts.plan import Plan
-from noniid_lib.errors import StaleRunError, quote
+from noniid_lib.errors import StaleRunError, printable, quote
+from noniid_lib.forks import check_polars_works
 from noniid_lib.keys import Keys
 from noniid_lib.lake import layout
 from noniid_lib.lake.lake import Lake
@@ -50,6 +52,7 @@ _STARTS = 12
 
 def open_paths(paths: Any, dest: Location | None = None, room: int = 0) -> Source:
     """Open a recipe's source."""
+    check_polars_works()
     named = paths if isinstance(paths, dict) else {"": paths}
     return open_source({name: [Location.parse(path) for path in inner] for name, inner in named.items()}, dest, room)
 
@@ -157,6 +160,9 @@ def open_job(recipe: Recipe, reader: Reader) -> Job:
     job = Job(recipe, reader, columns, lake, latest, previous, model, request, start)
     if start.existing and start.existing != previous and recipe.max_removed is not None:
         job.check_removed(start.existing.manifest, read_frame(start.existing, layout.IDS))
+    for note in source.notes if start.existing else ():
+        if note not in start.existing.manifest.notes:  # type: ignore[union-attr]
+            logging.getLogger("noniid").warning("%s", printable(note.text))
     return job
 
 

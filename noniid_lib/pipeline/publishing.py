@@ -92,7 +92,7 @@ def _write_tables(outcome: Outcome, staging: Staging) -> dict[str, FileRecord]:
         layout.COUNTS: tables.counts_table(outcome.sorted_counts, outcome.keys.classes.values),
         **tables.heritage_tables(outcome.assignment.heritage),
     }
-    records = {name: staging.put(name, tables.encode(t.schema, [t]), t.num_rows) for name, t in side.items()}
+    records = {name: staging.put(name, tables.encode_table(t), t.num_rows) for name, t in side.items()}
     assignment = staging.put(layout.ASSIGNMENT, tables.encode_assignment(outcome.places), len(outcome.places))
     return {layout.ASSIGNMENT: assignment, **records}
 

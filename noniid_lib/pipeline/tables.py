@@ -3,46 +3,53 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from noniid_lib.arrays import blocks
-from noniid_lib.arrow import to_arrow, unviewed
+from noniid_lib.arrays import Ints, blocks
+from noniid_lib.arrow import to_arrow, to_numpy, unviewed
 from noniid_lib.assign.heritage import Heritage
 from noniid_lib.assign.proportions import Proportions
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import RequestError
+from noniid_lib.forks import check_polars_works
 from noniid_lib.lake import layout
 from noniid_lib.places import NOWHERE, SERVER, Places
 from noniid_lib.source import codes
 from noniid_lib.source.series import as_series
+from noniid_lib.write.deltas import needing_statistics, suits_deltas
 
 if TYPE_CHECKING:
     from noniid_lib.lake.version import Version
 
 
-def encode(schema: pa.Schema, parts: Iterable[pa.Table]) -> pa.Buffer:
-    """Integers are stored as deltas, which is several times faster than a dictionary or a codec, and near as small."""
-    whole = [field.name for field in schema if pa.types.is_integer(field.type)]
-    others = [name for name in schema.names if name not in whole]
+def encode(schema: pa.Schema, parts: Iterable[pa.Table], deltas: Collection[str]) -> pa.Buffer:
+    """Deltas are several times faster than a dictionary or a codec, and near as small."""
+    others = [name for name in schema.names if name not in deltas]
     sink = io.BytesIO()  # unlike Arrow's own, it grows without a second copy
     with pq.ParquetWriter(
         sink,
         schema,
         use_dictionary=[name for name in others if not name.startswith(("key_", "rows"))],
-        column_encoding=dict.fromkeys(whole, "DELTA_BINARY_PACKED"),
+        column_encoding=dict.fromkeys(deltas, "DELTA_BINARY_PACKED"),
         compression=dict.fromkeys(others, "zstd") or "none",
-        write_statistics=False,
+        data_page_version="1.0",
+        write_statistics=needing_statistics(schema),
         write_batch_size=2**14,
     ) as writer:
         for part in parts:
             writer.write_table(part)
     return pa.py_buffer(sink.getvalue())
+
+
+def encode_table(table: pa.Table) -> pa.Buffer:
+    return encode(table.schema, [table], [name for name in table.column_names if suits_deltas(table[name])])
 
 
 def _texts(texts: tuple[str, ...] | list[str]) -> pa.Array:
@@ -71,6 +78,7 @@ def counts_table(counts: Mapping[str, Table], labels: pa.Array) -> pa.Table:
 
 def read_counts(version: Version) -> dict[str, Table]:
     """Each split's count table. Its columns are the manifest's classes, and then the unlabelled rows."""
+    check_polars_works()
     manifest, table = version.manifest, version.table(layout.COUNTS)
     label = np.zeros(table.num_rows, np.int64)
     if manifest.classes:
@@ -91,7 +99,7 @@ def read_counts(version: Version) -> dict[str, Table]:
 def encode_assignment(places: Places) -> pa.Buffer:
     """A row group at a time, so that the wide form of the places is never whole in memory."""
     parts = (_assignment_table(places[block]) for block in blocks(len(places), 2**20))
-    return encode(_assignment_table(places[:0]).schema, parts)
+    return encode(_assignment_table(places[:0]).schema, parts, ["device", "fold"])
 
 
 def _assignment_table(places: Places) -> pa.Table:
@@ -106,13 +114,21 @@ def _assignment_table(places: Places) -> pa.Table:
 def read_places(version: Version) -> Places:
     """The assignment, confirmed against the manifest's fingerprint."""
     manifest = version.manifest
-    splits, frame = tuple(manifest.splits), pl.DataFrame(version.table(layout.ASSIGNMENT))
-    frame = frame.with_columns(pl.col("split").cast(pl.Enum(splits), strict=False).to_physical().cast(pl.Int8))
-    device, split, fold = (frame[name].fill_null(NOWHERE).to_numpy() for name in ("device", "split", "fold"))
+    splits, table = tuple(manifest.splits), version.table(layout.ASSIGNMENT)
+    names = table["split"].combine_chunks().dictionary_encode()
+    numbers = np.array([splits.index(name) if name in splits else NOWHERE for name in names.dictionary.to_pylist()])
+    device, fold, code = (
+        _or_nowhere(column) for column in (table["device"], table["fold"], names.indices.cast(pa.int32()))
+    )
+    split = np.append(numbers, NOWHERE).astype(np.int8)[code]
     places = Places(splits, device, split, fold if manifest.recipe.get("folds") else None)
     if places.fingerprint() != manifest.fingerprint:
         raise RequestError(f"the assignment of version {version.id} does not match its manifest. Fetch both again.")
     return places
+
+
+def _or_nowhere(column: pa.Array | pa.ChunkedArray) -> Ints:
+    return to_numpy(pc.fill_null(column, to_arrow(np.array([NOWHERE])).cast(column.type)[0]))
 
 
 def heritage_tables(heritage: Heritage) -> dict[str, pa.Table]:

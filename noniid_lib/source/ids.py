@@ -7,7 +7,7 @@ import polars as pl
 
 from noniid_lib.arrays import Bools, Ints, blocks, run_starts, stable_order
 from noniid_lib.errors import RequestError, listing
-from noniid_lib.source.texts import texts
+from noniid_lib.texts import texts
 
 
 def order_by_ids(ids: pl.DataFrame, origin: Ints, splits: Sequence[str]) -> tuple[Ints | None, pl.DataFrame]:

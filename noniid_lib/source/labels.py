@@ -13,7 +13,7 @@ from noniid_lib.keys import Classes
 from noniid_lib.limits import MAX_CLASSES
 from noniid_lib.source.codes import encode
 from noniid_lib.source.periods import period_frequency, period_texts
-from noniid_lib.source.texts import texts
+from noniid_lib.texts import texts
 
 _SAMPLE = MAX_CLASSES * 5 // 4
 

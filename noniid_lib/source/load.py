@@ -18,8 +18,8 @@ from noniid_lib.source.columns import find_path, stored
 from noniid_lib.source.ids import order_by_ids
 from noniid_lib.source.labels import bin_labels, classify, no_classes
 from noniid_lib.source.metadata import class_names
-from noniid_lib.source.texts import texts
 from noniid_lib.source.where import matching_rows
+from noniid_lib.texts import texts
 
 Unlabelled = Literal["keep", "drop", "error"]
 

@@ -18,7 +18,7 @@ def described(name: str, pandas_type: str, numpy_type: str, metadata: Any = None
 
 
 def joined_pandas(records: Sequence[Any]) -> dict[str, Any] | None:
-    """The first file's record, less the columns and the index on which the files differ."""
+    """The first file's record, less the columns on which the files differ. A column in any file's index stays in it."""
     if not all(map(_is_record, records)):
         return None
     found: dict[str, list[Any]] = {}
@@ -30,9 +30,9 @@ def joined_pandas(records: Sequence[Any]) -> dict[str, Any] | None:
         for name, same in found.items()
         if len({(str(column.get("pandas_type")), str(column.get("numpy_type"))) for column in same}) == 1
     }
-    index = records[0].get("index_columns", [])
-    shared = all(one.get("index_columns") == index for one in records) and all(str(name) in columns for name in index)
-    return records[0] | {"columns": list(columns.values()), "index_columns": index if shared else []}
+    index = list(dict.fromkeys(name for one in records for name in one["index_columns"] if isinstance(name, str)))
+    columns |= {name: described(name, "object", "object") for name in index if name not in columns}
+    return records[0] | {"columns": list(columns.values()), "index_columns": index}
 
 
 def _with_nulls(column: dict[str, Any]) -> dict[str, Any]:

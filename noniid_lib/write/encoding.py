@@ -16,7 +16,7 @@ from noniid_lib.arrow import Path, are_categorical, leaf_arrays
 from noniid_lib.source.logical import LogicalTypes, with_types
 from noniid_lib.source.metadata import with_true_metadata
 from noniid_lib.threads import in_threads
-from noniid_lib.write.deltas import suits_deltas
+from noniid_lib.write.deltas import needing_statistics, suits_deltas
 
 _SLACK = 0.045
 """How much larger a version may be than its shards at their smallest, for leaving columns uncompressed."""
@@ -88,7 +88,7 @@ class Encoding:
     def encode(self, table: pa.Table, declared: pa.Schema | None = None) -> pa.Buffer:
         """`declared` has the types that readers should get back, if not the table's."""
         sink = pa.BufferOutputStream()
-        options = self._fitted_to(table)._options
+        options = self._fitted_to(table)._options | {"write_statistics": needing_statistics(table.schema)}
         with pq.ParquetWriter(sink, table.schema, store_schema=declared is None, **options) as writer:
             writer.write_table(table, row_group_size=2**22)
             if declared is not None:
@@ -116,7 +116,6 @@ class Encoding:
             "column_encoding": {path: "DELTA_BINARY_PACKED" for path, way in self.ways.items() if way.deltas} or None,
             "compression": dict.fromkeys(levels, "zstd") or "none",
             "compression_level": {path: level for path, level in levels.items() if level != 1} or None,
-            "write_statistics": False,  # rows are shuffled, so a reader could skip nothing
             "write_batch_size": 2**14,
             "data_page_version": "1.0",  # in later pages, fastparquet misreads 64-bit deltas and fails on nulls
         }

@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -129,23 +130,69 @@ def test_folds_stay_stratified_through_many_small_extensions(tmp_path):
     assert sizes.height == 100 and sizes["len"].max() - sizes["len"].min() <= 2
 
 
-def test_a_row_that_changes_group_does_not_draw_the_group_after_it(tmp_path):
+def test_a_row_that_joins_a_train_group_goes_to_it(tmp_path):
     frame, keys = sample(), {"id_column": "id", "group_column": "patient", "holdout": 0.3}
     first = shards(run(recipe(tmp_path, frame, **keys)))
     patient, stray = first.filter(split="train")["patient"][0], first.filter(split="test")["id"].max()
     changed = frame.with_columns(patient=pl.when(id=stray).then(patient).otherwise("patient"))
     added = sample(20, first_id=5000).with_columns(patient=pl.lit(patient, pl.Int64))
     second = run(recipe(tmp_path, pl.concat([changed, added]), **keys))
-    assert set(places(second).tail(20)["split"]) == {"train"} and notes(second)["regrouped"] == 1
+    home = first.filter(patient=patient).select("device", "split").unique()
+    assert_frame_equal(shards(second).filter(patient=patient).select("device", "split").unique(), home)
+    assert notes(second)["regrouped"] == 1
 
 
-def test_rows_that_change_source_keep_their_split_and_are_reported(tmp_path):
-    for cut in (1000, 900):
-        source = {"train": save(sample().head(cut), tmp_path / "a"), "test": save(sample()[cut:], tmp_path / "b")}
-        version = run({**recipe(tmp_path, sample(), id_column="id"), "source": source})
-    assert version.manifest.splits["train"].rows == 1000 and notes(version)["crossed"] == 100
-    with pytest.raises(RequestError, match="several sources"):
-        open_shards(tmp_path / "lake").indices(0)
+@pytest.mark.parametrize(("splits", "wanted"), [(("train", "test", "train"), 2), (("test", "validation", "test"), 1)])
+def test_merged_groups_take_the_place_of_the_largest_train_part_or_else_of_the_largest(tmp_path, splits, wanted):
+    patient = np.repeat(np.arange(900), np.arange(900) % 3 + 1)
+    frame = pl.DataFrame({"id": np.arange(len(patient)), "patient": patient, "y": patient % 2})
+    keys = {"id_column": "id", "group_column": "patient", "holdout": {"test": 0.2, "validation": 0.2}}
+    groups = shards(run(recipe(tmp_path, frame, **keys))).group_by("patient", "device", "split").len().sort("patient")
+    parts = []
+    for split, rows in zip(splits, (1, 3, 2), strict=True):
+        elsewhere = ~pl.col("device").is_in([part["device"] for part in parts])
+        parts.append(groups.filter(elsewhere, split=split, len=rows).row(0, named=True))
+    merged = frame.with_columns(pl.col("patient").replace({part["patient"]: -1 for part in parts}))
+    found = shards(run(recipe(tmp_path, merged, **keys))).filter(patient=-1).select("device", "split").unique()
+    assert found.rows() == [(parts[wanted]["device"], parts[wanted]["split"])]
+
+
+@pytest.mark.parametrize("held_out", [{"holdout": 0.2}, {"server_holdout": 0.2}, {"holdout_devices": 3}])
+def test_a_placeholder_group_does_not_empty_a_held_out_split(tmp_path, held_out):
+    keys = {"id_column": "id", "group_column": "patient", **held_out}
+    first = run(recipe(tmp_path, sample(), **keys))
+    unknown = sample().with_columns(patient=pl.when(pl.col("id") % 3 == 0).then(-1).otherwise("patient"))
+    with pytest.raises(RequestError, match=r'over a tenth\. Check the rows of "-1"'):
+        run(recipe(tmp_path, unknown, **keys))
+    assert run(recipe(tmp_path, sample(), **keys)).id == first.id
+
+
+@pytest.mark.parametrize("cut", [900, 1100])
+def test_a_named_source_decides_the_split_of_a_row_that_keeps_its_device(tmp_path, cut):
+    def cut_at(row):
+        source = {"train": save(sample().head(row), tmp_path / "a"), "test": save(sample()[row:], tmp_path / "b")}
+        return run({**recipe(tmp_path, sample(), id_column="id", folds=2), "source": source})
+
+    before, version = places(cut_at(1000)), cut_at(cut)
+    after = places(version)
+    assert after["device"].equals(before["device"]) and notes(version)["moved"] == 100
+    assert after["split"].to_list() == ["train"] * cut + ["test"] * (1200 - cut)
+    assert after["fold"].null_count() == 1200 - cut
+    assert sorted(open_shards(version).indices(0)) == after.filter(device=0, split="train")["id"].to_list()
+
+
+def test_a_row_follows_its_owner_and_keeps_its_split_even_by_way_of_a_dropped_owner(tmp_path):
+    keys = {"id_column": "id", "holdout": 0.5, "scheme": {"kind": "owner", "column": "site", "min_owner_rows": 50}}
+
+    def with_first_rows_at(site):
+        frame = sample().with_columns(site=pl.when(pl.col("id") < 40).then(pl.lit(site)).otherwise("site"))
+        return run(recipe(tmp_path, frame, **keys))
+
+    first, second = run(recipe(tmp_path, sample(), **keys)), with_first_rows_at("site 1")
+    assert set(places(second).head(40)["device"]) == {1} and notes(second)["moved"] > 30
+    assert places(second)["split"].equals(places(first)["split"])
+    assert places(with_first_rows_at("too small")).height == 1160
+    assert_frame_equal(places(with_first_rows_at("site 1")), places(second))
 
 
 def test_a_lost_manifest_never_lets_rows_move_unasked(tmp_path):

@@ -69,7 +69,7 @@ def test_history_is_listed_rolled_back_and_pruned(noniid):
     assert noniid("path lake").strip() == str(Path(f"lake/versions/{old}").absolute())
     assert pl.read_parquet(noniid("path lake --split train").strip()).height == 150
     assert "Nothing has changed" in noniid(f"run {EXAMPLES}/iris.yaml --dest lake")
-    assert noniid("prune lake --json") == [new]
+    assert noniid("prune lake --keep 1 --json") == [new]
     assert noniid("replay lake copy --json")["version"] == noniid("show copy --json")["version"] == old
 
 

@@ -40,7 +40,7 @@ def test_two_files_and_the_source_rebuild_a_version_without_random_streams(tmp_p
     for path, record in version.manifest.files.items():
         assert "/" not in path or copy.manifest.files[path] == record
 
-    extended = run(recipe(tmp_path, sample(1300), **keys))
+    extended = run(recipe(tmp_path, pl.concat([sample(), sample(100, first_id=5000)]), **keys))
     assert extended.manifest.parent == copy.id
     assert diff(copy.location.url, extended.location.url).rows.moved == 0
 
@@ -98,3 +98,13 @@ def test_diff_agrees_with_a_join_of_the_shards(tmp_path, ids):
     assert (found.rows.moved_device, found.rows.moved_split) == (device.sum(), split.sum())
     assert found.recipe_keys == ["seed", "where", "holdout"]
     assert found.skew["test"] == (old.manifest.splits["test"], None)
+
+
+@pytest.mark.parametrize(("column", "fault"), [("patient", "group is in more than one"), ("id", "id is on more than")])
+def test_verify_finds_a_group_or_an_id_in_two_splits(tmp_path, column, fault):
+    version = run(recipe(tmp_path, sample(), id_column="id", group_column="patient", holdout=0.2))
+    assert audit(version) == []
+    trained = pl.lit(shards(version).filter(split="train")[column][0], pl.Int64)
+    leaked = pl.when(pl.int_range(pl.len()) == 0).then(trained).otherwise(column).alias(column)
+    forged = rewrite(version, f"test/device=2/part-0-{version.id}.parquet", lambda rows: rows.with_columns(leaked))
+    assert [fault in text for text in audit(forged)] == [True]

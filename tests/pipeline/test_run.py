@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -153,7 +154,7 @@ def test_an_extension_whose_parent_is_overtaken_starts_again(tmp_path, monkeypat
 def test_max_removed_refuses_a_shrunken_source(tmp_path):
     run(recipe(tmp_path, sample(1000)))
     kept = run(recipe(tmp_path, sample(900), max_removed=0.1))
-    with pytest.raises(RequestError, match="from 900 to 800 rows"):
+    with pytest.raises(RequestError, match="100 of the 900 rows"):
         run(recipe(tmp_path, sample(800), max_removed=0.1))
     assert open_shards(tmp_path / "lake").version.id == kept.id
 
@@ -211,3 +212,68 @@ def test_an_edited_manifest_is_made_again(tmp_path):
     original = manifest.read()
     manifest.write(original.replace(b'"seed":0', b'"seed":1'))
     assert run(recipe(tmp_path, sample())).status == "mended" and manifest.read() == original
+
+
+def test_an_override_of_none_clears_its_key(tmp_path):
+    version = run(recipe(tmp_path, sample(), holdout=0.2, seed=3), holdout=None, seed=None)
+    assert version.id == run(recipe(tmp_path / "plain", sample())).id
+
+
+def test_a_sweep_over_one_floor_keeps_the_others_and_can_be_shown(tmp_path):
+    sweep = {"min_rows.test": [1, 2], "holdout.test": [0.1]}
+    versions = run(recipe(tmp_path, sample(), holdout=0.2, min_rows=60, sweep=sweep))
+    assert min(version.manifest.splits["train"].sizes.least for version in versions.values()) >= 60
+    assert "test=2/test=0.1" in command("noniid", "show", tmp_path / "lake").stdout
+
+
+def test_mending_never_doubles_the_rows_of_renamed_files(tmp_path):
+    keys = recipe(tmp_path, sample())
+    file = next(Path(run(keys).location.url).glob("train/device=1/*"))
+    renamed = file.rename(file.with_name("copy.parquet"))
+    with pytest.raises(RequestError, match=r"copy\.parquet.*more rows"):
+        run(keys)
+    renamed.unlink()
+    assert shards(run(keys)).height == 1200
+
+
+def test_the_command_takes_any_name_for_a_sources_split(tmp_path):
+    save(sample().head(900), tmp_path / "a"), save(sample().tail(300), tmp_path / "b")
+    done = command(
+        "noniid", *["partition", "iid", "dev=b", "train=a", "lake", "--devices", "2", "--json"], cwd=tmp_path
+    )
+    assert json.loads(done.stdout)["source_rows"] == {"train": 900, "dev": 300}
+
+
+def test_an_unchanged_run_still_names_a_file_that_it_skips(tmp_path, caplog):
+    keys = {**recipe(tmp_path, sample()), "source": save(sample(), tmp_path / "data/a.parquet").parent}
+    run(keys)
+    (tmp_path / "data/more.csv").write_text("id,y\n1,2\n")
+    assert run(keys).status == "unchanged" and "more.csv" in caplog.text
+
+
+def test_pandas_reads_the_same_numbers_through_fastparquet(tmp_path):
+    frame = sample().with_columns(id=np.random.default_rng(0).integers(2**60, size=1200))
+    version = run(recipe(tmp_path, frame, id_column="id", server_holdout=10, folds=2))
+    for name in ("ids", "counts", "assignment", f"train/device=0/part-0-{version.id}"):
+        path = f"{version.location}/{name}.parquet"
+        theirs, true = pd.read_parquet(path, engine="fastparquet"), pd.read_parquet(path)
+        for column in true.select_dtypes("number"):
+            assert theirs[column].fillna(-1).tolist() == true[column].fillna(-1).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_reads_indices_and_is_told_why_it_cannot_run(tmp_path):
+    keys = recipe(tmp_path, sample())
+    wanted = open_shards(run(keys)).indices(2).tolist()
+
+    def work():
+        assert open_shards(keys["dest"]).indices(2).tolist() == wanted
+        for call in (lambda: run(keys, seed=1), lambda: partition([0, 1], scheme={"kind": "iid", "devices": 2})):
+            with pytest.raises(RequestError, match="spawn"):
+                call()
+
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0

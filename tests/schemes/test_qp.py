@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+import noniid_lib
 from noniid_lib.counts.margins import round_margins
 from noniid_lib.counts.plan import Demand
 from noniid_lib.errors import InfeasibleError, RequestError
@@ -45,7 +46,8 @@ def test_each_device_holds_exactly_its_classes_unless_the_floor_is_lifted():
     assert (counts > 0).sum(axis=1).tolist() == [5] * 252
     assert len(np.unique(counts > 0, axis=0)) == 252
     assert np.ptp(counts.sum(axis=1)) == 1
-    assert (table(plan([6000] * 10, classes_per_device=5, min_per_class=0)) > 0).sum(axis=1).mean() < 4
+    papers = plan([6000] * 10, classes_per_device=5, min_per_class=0, target_shares="random")
+    assert (table(papers) > 0).sum(axis=1).mean() < 4
 
 
 def test_a_list_mixes_numbers_of_classes():
@@ -213,3 +215,12 @@ def test_keys_that_conflict_are_refused(keys, message):
 def test_settings_survive_json():
     scheme = Qp(target_shares=[[1, None], [0.5, 0.5]], sizes="linear")
     assert Qp.model_validate_json(scheme.model_dump_json()) == scheme
+
+
+def test_by_default_a_device_really_holds_the_classes_asked_for():
+    labels, scheme = np.arange(60_000) % 100, {"kind": "qp", "devices": 100, "classes_per_device": 10}
+    default, papers = (noniid_lib.partition(labels, scheme=scheme | keys) for keys in ({}, {"target_shares": "random"}))
+    assert (default.matrix() == 1).sum() < 50 and (papers.matrix() == 1).sum() > 400
+    shares = default.matrix() / 600
+    effective = np.exp(-(shares * np.log(np.where(shares > 0, shares, 1))).sum(axis=1)).mean()
+    assert default.summary.splits["train"].effective_classes == pytest.approx(effective) and effective > 8

@@ -196,6 +196,8 @@ def test_a_pandas_index_is_no_feature_on_any_vertical_device(tmp_path, name, tra
     [
         [pd.RangeIndex(12), pd.Index(ROWS**2)],
         [pd.Index(ROWS**2, np.int32), pd.Index(ROWS**2)],
+        [pd.Index(ROWS**2, np.int32, name="visit"), pd.Index(ROWS**2, name="visit")],
+        [pd.RangeIndex(12), pd.Index(ROWS**2, name="visit")],
         [pd.RangeIndex(12, name="visit"), pd.Index(ROWS**2, name="visit")],
     ],
 )
