@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from noniid_lib.recipe.model import Recipe
-from noniid_lib.schemes.union import SCHEMES
+from noniid_lib.schemes.registry import SCHEMES
 
 FOLDER = Path(__file__).parent
 MARK = "<!-- docs/reference.py writes what follows. -->\n"

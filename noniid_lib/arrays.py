@@ -1,5 +1,6 @@
 """Array types, and the few vector operations on runs and keys that every step needs."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -73,3 +74,23 @@ def stable_order(keys: Ints) -> Ints:
     packed.sort()
     packed &= (1 << position_bits) - 1
     return packed.view(signed)
+
+
+def conjugate_gradients(
+    times: Callable[[Floats], Floats], goal: Floats, diagonal: Floats
+) -> Iterator[tuple[Floats, Floats, float]]:
+    """Ever nearer solutions of times(x) = goal, each with its residual and its error as a share of the first.
+
+    The matrix is never formed, so the cost follows the stored cells. SciPy has these few lines too, but importing
+    it takes longer than most solves.
+    """
+    x, left = np.zeros(len(goal)), goal.copy()
+    direction = left / diagonal
+    first = error = (left * direction).sum()
+    yield x, left, 1.0
+    while (curvature := (direction * (image := times(direction))).sum()) > 0:
+        x += error / curvature * direction
+        left -= error / curvature * image
+        error, before = (left * left / diagonal).sum(), error
+        yield x, left, error / first
+        direction = left / diagonal + error / before * direction

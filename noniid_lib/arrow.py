@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from noniid_lib.arrays import Bools, Ints
 
-Path = tuple[str | int, ...]
+FieldPath = tuple[str | int, ...]
 """The way from a column down to a value within it: names in structs, and positions in lists and maps."""
-Change = Callable[[Path, pa.DataType], pa.DataType]
+Change = Callable[[FieldPath, pa.DataType], pa.DataType]
 
 
 def to_arrow(values: NDArray[Any], valid: Bools | None = None) -> pa.Array:
@@ -35,12 +35,12 @@ def take(table: pa.Table, rows: Ints) -> pa.Table:
     return pc.take(table, to_arrow(rows), boundscheck=False)
 
 
-def leaf_types(fields: Iterable[pa.Field]) -> list[tuple[Path, pa.DataType]]:
+def leaf_types(fields: Iterable[pa.Field]) -> list[tuple[FieldPath, pa.DataType]]:
     """Each leaf column beneath these fields, in Parquet's order and without extension types."""
     return [leaf for field in fields for leaf in _leaf_types(field.type, (field.name,))]
 
 
-def _leaf_types(kind: pa.DataType, path: Path) -> list[tuple[Path, pa.DataType]]:
+def _leaf_types(kind: pa.DataType, path: FieldPath) -> list[tuple[FieldPath, pa.DataType]]:
     kind = getattr(kind, "storage_type", kind)
     return [leaf for step, part in inner_fields(kind) for leaf in _leaf_types(part.type, (*path, step))] or [
         (path, kind)
@@ -53,7 +53,7 @@ def inner_fields(kind: pa.DataType) -> list[tuple[str | int, pa.Field]]:
     return [(field.name if pa.types.is_struct(kind) else at, field) for at, field in enumerate(fields)]
 
 
-def leaf_arrays(array: pa.Array, path: Path) -> Iterator[tuple[Path, pa.Array]]:
+def leaf_arrays(array: pa.Array, path: FieldPath) -> Iterator[tuple[FieldPath, pa.Array]]:
     """The values of each leaf."""
     array = getattr(array, "storage", array)
     if not pa.types.is_nested(array.type):
@@ -77,7 +77,7 @@ def with_leaves(schema: pa.Schema, change: Change) -> pa.Schema:
     return pa.schema([f.with_type(_changed(f.type, change, (f.name,))) for f in schema], schema.metadata)
 
 
-def _changed(kind: pa.DataType, change: Change, path: Path) -> pa.DataType:
+def _changed(kind: pa.DataType, change: Change, path: FieldPath) -> pa.DataType:
     parts = [part.with_type(_changed(part.type, change, (*path, step))) for step, part in inner_fields(kind)]
     return with_inner_fields(kind, parts) if parts else change(path, kind)
 
@@ -107,7 +107,19 @@ def unviewed(kind: pa.DataType) -> pa.DataType:
     return _changed(kind, _unviewed_leaf, ())
 
 
-def _unviewed_leaf(_: Path, kind: pa.DataType) -> pa.DataType:
+def _unviewed_leaf(_: FieldPath, kind: pa.DataType) -> pa.DataType:
     if pa.types.is_string_view(kind):
         return pa.large_string()
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind
+
+
+def plain_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The values, without an extension type, a dictionary or views."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain_values(pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type))
+    if pa.types.is_dictionary(kind):
+        return plain_values(column.cast(kind.value_type))
+    if kind in (pa.string_view(), pa.binary_view()):
+        return column.cast(pa.large_string() if kind == pa.string_view() else pa.large_binary())
+    return column

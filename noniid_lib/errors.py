@@ -1,6 +1,7 @@
 """The errors that callers tell apart, and the wording that their messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import islice
 
@@ -15,6 +16,14 @@ class InfeasibleError(RequestError):
 
 class StaleRunError(RuntimeError):
     """The source or the parent version changed under a run, which must start again."""
+
+
+class DamagedError(RequestError):
+    """A file of the lake isn't as it was written."""
+
+
+class GoneError(RequestError, StaleRunError):
+    """A version has been pruned. A run that relied on it starts again; a reader is told so."""
 
 
 def printable(text: str) -> str:
@@ -38,8 +47,30 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
 
 
+def series(items: Sequence[str], word: str = "and") -> str:
+    """Items as they stand in prose."""
+    if len(items) > 8:
+        items = [*items[:7], f"{len(items) - 7:,} more"]
+    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else items[0]
+
+
+def named(column: str) -> str:
+    return f"“{column}”"
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known names, or else lists some."""
     names = list(known)
     near = get_close_matches(name[:200], names, n=3)
     return f"Did you mean {listing(near)}?" if near else f"Choose from {listing(names, most=25)}."
+
+
+@contextmanager
+def needing(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports that one of the package's extras provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise RequestError(
+            f'{purpose} needs {error.name}. Install noniid with its {extra} extra: pip install "noniid[{extra}]"'
+        ) from None

@@ -1,17 +1,19 @@
-"""The result of assignment."""
+"""Each row's place, which is the result of assignment, and the order of rows within a shard."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
-from noniid_lib.arrays import Bools, Ints, blocks
+from noniid_lib.arrays import Bools, Ints, blocks, count_by, run_starts, stable_order
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import RequestError, quote, suggestion
+from noniid_lib.randomness import scramble
 from noniid_lib.threads import on_cores
 
 TRAIN = "train"
@@ -19,7 +21,7 @@ SERVER = "server"
 UNSEEN = "unseen"
 NOWHERE = -1
 
-Rows = slice | Bools | Ints
+Selection = slice | Bools | Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +50,11 @@ class Places:
     def __len__(self) -> int:
         return len(self.split)
 
-    def __getitem__(self, rows: Rows) -> Places:
+    def __getitem__(self, rows: Selection) -> Places:
         fold = None if self.fold is None else self.fold[rows]
         return Places(self.splits, self.device[rows], self.split[rows], fold)
 
-    def __setitem__(self, rows: Rows, places: Places) -> None:
+    def __setitem__(self, rows: Selection, places: Places) -> None:
         self.device[rows], self.split[rows] = places.device, places.split
         if self.fold is not None and places.fold is not None:
             self.fold[rows] = places.fold
@@ -77,7 +79,7 @@ class Places:
         self.move(rows, NOWHERE)
         self.device[rows] = NOWHERE
 
-    def spread(self, rows: Rows, length: int) -> Places:
+    def spread(self, rows: Selection, length: int) -> Places:
         """These places at the given rows of a longer array, with every other row nowhere."""
         longer = Places.nowhere(self.splits, length, self.fold is not None)
         longer[rows] = self
@@ -131,3 +133,54 @@ def check_shard(device: int | None, split: str, devices: int, splits: Collection
     check_split(split, splits)
     if device is not None or split != SERVER:
         check_device(device, split, devices, 'indices(None, "server")')
+
+
+def shuffle_keys(rank: Ints, seed: int) -> NDArray[np.uint32]:
+    """A shard's rows are sorted by these. They are all different, and owe nothing to NumPy's streams."""
+    return scramble(rank, seed, "shard order")
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedRows:
+    """Consecutive rows of the source, and where they go."""
+
+    start: int
+    places: Places
+    rank: Ints | None
+    """Each row's position in the order of the ids, if there are ids."""
+    seed: int
+
+    def between(self, start: int, stop: int) -> PlacedRows:
+        rows = slice(start - self.start, stop - self.start)
+        return PlacedRows(start, self.places[rows], None if self.rank is None else self.rank[rows], self.seed)
+
+    def numbers(self, kind: type[np.signedinteger] = np.int64) -> Ints:
+        return np.arange(self.start, self.start + len(self.places), dtype=kind)
+
+    def ranks(self) -> Ints:
+        """Without ids, the source's own order serves."""
+        return self.numbers(np.int32) if self.rank is None else self.rank
+
+
+@dataclass(frozen=True, eq=False)
+class RowIndex:
+    order: Ints
+    """Rows sorted by shard, with dropped rows first."""
+    starts: Ints
+    width: int
+    """Shards in a split. Under the vertical scheme it is 1, as all devices hold the same rows."""
+    splits: Mapping[str, tuple[int, int]]
+    """Each split's number, and the first row of the source that it came from."""
+
+    @classmethod
+    def of(cls, placed: PlacedRows, width: int, source_rows: Mapping[str, int]) -> RowIndex:
+        names, shard = placed.places.splits, np.maximum(placed.places.shards(width), -1) + 1
+        order = stable_order(shard.astype(np.int64) << 32 | shuffle_keys(placed.ranks(), placed.seed))
+        firsts = dict(zip(source_rows, run_starts(np.array([*source_rows.values()])).tolist(), strict=False))
+        splits = {name: (number, firsts.get(name, 0)) for number, name in enumerate(names)}
+        return cls(order, run_starts(count_by(shard, len(names) * width + 1)), width, splits)
+
+    def rows(self, device: int | None, split: str) -> Ints:
+        number, first = self.splits[split]
+        shard = number * self.width + int(device or 0) % self.width + 1
+        return self.order[self.starts[shard] : self.starts[shard + 1]] - np.int64(first)

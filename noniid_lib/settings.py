@@ -4,11 +4,21 @@ import re
 from enum import Enum
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from noniid_lib.errors import quote, suggestion
 from noniid_lib.limits import MAX_DEVICES, MAX_ROWS
+from noniid_lib.validation import refusal
 
 
 def _number(value: object) -> object:
@@ -43,6 +53,10 @@ def lower_case(value: Any) -> Any:
 def amount_of(amount: float, whole: int) -> int:
     """An Amount as a number. A share gives at least one."""
     return int(amount) if amount >= 1 else max(1, round(amount * whole))
+
+
+def amount_text(amount: float, things: str) -> str:
+    return f"{amount * 100:.4g}% of the {things}" if amount < 1 else f"{amount:,.0f} of the {things}"
 
 
 _NUMBER = BeforeValidator(_number)
@@ -108,16 +122,20 @@ class Settings(BaseModel):
         json_schema_extra=_standard_bounds,
     )
 
+    def __init__(self, /, **keys: Any) -> None:
+        try:
+            super().__init__(**keys)
+        except ValidationError as error:
+            raise refusal(error, keys) from None
+
+    # Otherwise pydantic would call it for nested models too, whose errors would then lose their path.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+        for key in given if isinstance(given, dict) and cls.model_config.get("extra") == "forbid" else ():
             if key not in cls.model_fields:
                 text = f"unknown key {quote(key)}. {suggestion(str(key), cls.model_fields)}"
                 raise PydanticCustomError("unknown_key", "{text}", {"text": text, "key": str(key)})
         return given
-
-    def placing(self) -> dict[str, Any]:
-        """The keys that decide an old row's place, as JSON in one spelling. A key does unless it is NotPlacing."""
-        keys = {key for key, field in type(self).model_fields.items() if Effect.NOT_PLACING not in field.metadata}
-        return self.model_dump(mode="json", include=keys, exclude_none=True)

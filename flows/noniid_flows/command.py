@@ -9,11 +9,12 @@ from typing import Any
 
 from noniid_flows.startup import import_prefect
 from noniid_lib.cli.options import add_options, read_options
-from noniid_lib.cli.output import emit_versions
 from noniid_lib.cli.shell import Parser, run_command
 from noniid_lib.errors import RequestError
 from noniid_lib.recipe.load import absolute, load_recipe
 from noniid_lib.recipe.model import Recipe
+from noniid_lib.recipe.sweep import expand
+from noniid_lib.storage.location import Location
 
 _NOT_PARAMETERS = set(Recipe.model_fields) - {"source", "dest", "seed", "scheme"}
 
@@ -60,6 +61,7 @@ def _run(arguments: argparse.Namespace) -> None:
         return
     from noniid_flows.regenerate import regenerate
     from noniid_flows.serving import connected
+    from noniid_lib.cli.commands import emit_versions
 
     with connected(scheduler=False):
         result = regenerate(**parameters)
@@ -85,12 +87,11 @@ def _shorten_io_error(record: logging.LogRecord) -> bool:
 
 def _check(recipe: Recipe) -> None:
     """Refuse now what the flow would refuse only after its server has started."""
-    from noniid_lib.pipeline.columns import respell
-    from noniid_lib.pipeline.job import Reader
-    from noniid_lib.recipe.sweep import expand
+    from noniid_lib.source.columns import respell
+    from noniid_lib.source.parquet.dataset import open_source
 
     recipes = expand(recipe)
     with suppress(OSError):  # the flow retries these
-        source = Reader(recipe).source()
+        source = open_source(recipe.source, Location.parse(recipe.dest))
         for one in recipes.values():
             respell(one, source)

@@ -4,26 +4,18 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from noniid_tasks.reporting import report, report_sweep
-from noniid_tasks.solving import solve
-from noniid_tasks.steps import (
-    assign_rows,
-    build_problem,
-    count_classes,
-    load_labels,
-    open_source,
-    publish,
-    write_shards,
-)
+from noniid_tasks import step_tasks as tasks
+from noniid_tasks.artifacts import report_run, report_sweep
 from prefect import flow
 from prefect.runtime import deployment
 
+from noniid_lib.api.shards import Published
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.pipeline.job import Reader, for_each_setting
-from noniid_lib.pipeline.publishing import Published, Staged
+from noniid_lib.lake.operations import Staged
 from noniid_lib.recipe.load import load_recipe
 from noniid_lib.recipe.model import Recipe
-from noniid_lib.schemes.union import AnyScheme
+from noniid_lib.schemes.registry import AnyScheme
+from noniid_lib.steps import Job, for_each_setting
 
 
 # The recipe's own validation gives one plain message, and never logs what it was given.
@@ -47,24 +39,25 @@ def regenerate(
     given = {"source": source, "dest": dest, "seed": seed, "scheme": scheme}
     loaded = load_recipe(recipe, **{key: value for key, value in given.items() if value is not None})
     _refuse_temporary_dest(loaded.dest)
-    versions = dict(for_each_setting(loaded, _regenerate_one))
+    versions = for_each_setting(loaded, _regenerate_one, tasks.open_job)
     if not loaded.sweep:
         return versions[""]
     report_sweep(versions)
     return versions
 
 
-def _regenerate_one(recipe: Recipe, reader: Reader) -> Published:
-    job = open_source(recipe, reader)
-    if job.start.existing:
-        staged, cache = Staged(job.start.existing.manifest), "unused"
+def _regenerate_one(job: Job) -> Published:
+    lineage = job.lineage
+    assert lineage is not None
+    if lineage.existing:
+        staged, cache = Staged(lineage.existing.manifest), "unused"
     else:
-        counts = count_classes(job, load_labels(job))
-        solved = solve(build_problem(counts))
-        staged, cache = write_shards(job, assign_rows(job, counts, solved.plan)), solved.cache
+        counts = tasks.count(job, tasks.load(job))
+        plan, cache = tasks.solve(tasks.build(counts))
+        staged = tasks.write(tasks.assign(job, counts, plan), lineage)
     with staged:
-        version = publish(job, staged)
-    report(version, recipe.dest, cache)
+        version = Published.of(*tasks.publish(staged, lineage))
+    report_run(version, lineage.recipe.dest, cache)
     return version
 
 

@@ -29,8 +29,7 @@ from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
 from noniid_flows.regenerate import regenerate
-from noniid_flows.server_errors import explained, not_started
-from noniid_flows.startup import without_credentials
+from noniid_flows.startup import explained, not_started, without_credentials
 from noniid_lib.errors import RequestError, printable, quote
 
 

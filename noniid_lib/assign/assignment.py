@@ -1,131 +1,125 @@
-"""The assign step: from a plan to a place for every row."""
+"""The assignment: each row's place, and what its later stages need to know of the earlier ones."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import polars as pl
 
-from noniid_lib.arrays import Bools, gather
-from noniid_lib.assign.bins import choose_bins
-from noniid_lib.assign.by_class import place_by_class
-from noniid_lib.assign.by_value import place_by_feature, place_by_owner, settle
-from noniid_lib.assign.census import ClassCounts
-from noniid_lib.assign.draft import Draft
-from noniid_lib.assign.group_floors import ClassFloors
-from noniid_lib.assign.heritage import Heritage
-from noniid_lib.assign.holdout import fold, hold_out
-from noniid_lib.assign.pins import remember
-from noniid_lib.assign.shortfalls import check_floors
-from noniid_lib.counts.plan import Plan
+from noniid_lib.arrays import Bools, Ints, code_type
+from noniid_lib.assign.counting import ClassCounts
+from noniid_lib.assign.pins import StoredPlaces, remember
+from noniid_lib.assign.proportions import Proportions
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import InfeasibleError
 from noniid_lib.notes import Note
-from noniid_lib.places import NOWHERE, Places, Rows
+from noniid_lib.places import NOWHERE, UNSEEN, Places, Selection
 from noniid_lib.randomness import stream
-from noniid_lib.schemes.feature import Feature
-from noniid_lib.schemes.owner import Owner
-from noniid_lib.schemes.vertical import Vertical
+from noniid_lib.settings import amount_of
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Assignment:
+    """The one value that assignment changes as it goes: devices first, then splits, then folds."""
+
+    counts: ClassCounts
+    devices: int
     places: Places
-    """In the order of the keys. Under the vertical scheme all rows have device 0."""
-    counts: list[Table]
-    """Each split's count table, recounted from the places."""
-    heritage: Heritage
-    notes: tuple[Note, ...]
+    pinned: list[Table]
+    """Each split's count table of the rows that were settled before."""
+    fed: Bools
+    """The devices that the train source feeds: all, but for owners found only in another source."""
+    unseen: Bools
+    new: Table
+    """The count table of the train source's other rows, once they have a device."""
+    min_per_class: int = 0
+    allowed: Table | None = None
+    """Its stored cells are those that min_per_class applies to."""
+    proportions: Proportions | None = None
+    owners: pl.DataFrame | None = None
+    notes: list[Note] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    """Each split's count table, recounted from the final places."""
+
+    @classmethod
+    def start(cls, counts: ClassCounts, devices: int, fed: Bools | None = None) -> Assignment:
+        fed = np.ones(devices, bool) if fed is None else fed
+        unseen = _choose_unseen(counts, fed)
+        if counts.pins and counts.settled and (split := counts.splits.number(UNSEEN)):
+            counts = replace(counts, settled=_matching_unseen(counts, counts.settled, unseen, split))
+        # Every row is either settled or about to be put, so these take no memory until then.
+        rows, fold = len(counts.keys), np.full(len(counts.keys), NOWHERE, np.int8) if counts.splits.folds else None
+        places = Places(counts.splits.names, np.empty(rows, code_type(devices)), np.zeros(rows, np.int8), fold)
+        if counts.settled is not None:
+            places[:] = counts.settled
+        return cls(counts, devices, places, counts.pinned(devices), fed, unseen, Table.empty(devices, counts.columns))
+
+    def to_store(self) -> StoredPlaces:
+        keys = self.counts.keys
+        rows, groups = remember(keys, self.places, self.counts.pins)
+        return StoredPlaces(self.devices, self.proportions, self.owners, rows, groups, keys.classes.keys)
+
+    def put(self, rows: Selection, source: int, device: Ints) -> None:
+        """Give rows their device, and the split that their source is named for."""
+        split = np.int8(self.counts.splits.of_source[source])
+        self.places.device[rows] = device
+        if device.min(initial=0) == NOWHERE:
+            self.places.split[rows] = np.where(device == NOWHERE, np.int8(NOWHERE), split)
+        elif split or self.counts.settled is not None:
+            self.places.split[rows] = split
+
+    def members(self, split: int) -> Bools:
+        """The devices that belong to a split."""
+        splits = self.counts.splits
+        if split == splits.number(UNSEEN):
+            return self.unseen
+        return self.fed & ~self.unseen if split in splits.primary else np.ones(self.devices, bool)
+
+    def floored_cells(self) -> Table:
+        """The cells of the plan that min_per_class applies to."""
+        if self.allowed is None or not self.min_per_class:
+            return Table.empty(self.devices, self.counts.columns)
+        cells = self.allowed
+        return cells.where(self.members(0)[cells.device] & (cells.label < cells.classes - 1) & (cells.value > 0))
+
+    def missing_in(self, split: int) -> list[Ints]:
+        """The rows that each device still needs in a split: for the firm floors, and then for all."""
+        splits, held = self.counts.splits, self.pinned[split].device_totals()
+        floors = (splits.firm_floor(split), splits.floors[split])
+        return [np.maximum(floor - held, 0) * self.members(split) for floor in floors]
+
+    def missing(self, source: int) -> list[Ints]:
+        """The same, over all splits that a source feeds."""
+        return list(np.sum([self.missing_in(split) for split in self.counts.splits.fed_by(source)], axis=0))
 
 
-def assign(counts: ClassCounts, plan: Plan | None) -> Assignment:
-    """A label scheme needs a plan, unless it inherits its proportions. The others need none."""
-    census = counts.census
-    keys, scheme = census.keys, census.method.scheme
-    if isinstance(scheme, Owner):
-        draft = place_by_owner(census, scheme)
-    elif isinstance(scheme, Feature):
-        draft = place_by_feature(counts, scheme)
-    elif isinstance(scheme, Vertical):
-        draft = settle(Draft.start(census, 1), np.zeros(len(keys), np.int32))
-    else:
-        draft = place_by_class(counts, plan)
-    if len(census.splits.primary) > 1 or (keys.groups is not None and _may_miss_floors(draft)):
-        _choose_splits(draft, borrow=0 if isinstance(scheme, Owner) else 1 if isinstance(scheme, Feature) else 2)
-    if census.splits.folds:
-        _choose_folds(draft)
-
-    places = draft.places
-    tables = places.count(keys.label, draft.devices, census.columns)
-    if not tables[0].value.any():
-        raise InfeasibleError("the recipe leaves no device any train rows of this source. Check where and the source.")
-    notes = [
-        *draft.notes,
-        *check_floors(draft, tables),
-        *(census.pins.notes(keys, places) if census.pins else ()),
-    ]
-    if census.method.bins and census.heritage and census.heritage.class_names != keys.classes.names:
-        notes.append(Note("bins", "The bins' edges have moved since the earlier version. Bins are matched by rank."))
-    rows, groups = remember(keys, places, census.pins)
-    heritage = Heritage(draft.devices, draft.proportions, draft.owners, rows, groups, keys.classes.keys)
-    return Assignment(places, tables, heritage, tuple(notes))
+def _choose_unseen(counts: ClassCounts, fed: Bools) -> Bools:
+    """The devices held out from training. Those that have had rows in a parent stay as they were."""
+    unseen, amount = np.zeros(len(fed), bool), counts.method.holdout_devices
+    if not amount:
+        return unseen
+    wanted, candidates = amount_of(amount, int(fed.sum())), np.flatnonzero(fed)
+    if counts.pins and counts.settled and (rows := counts.pins.parent.rows) is not None:
+        rows = rows.filter(pl.col("device") >= 0)
+        unseen[rows.filter(split=counts.splits.number(UNSEEN))["device"].unique().to_numpy()] = True
+        used = rows.filter(pl.col("split").is_in(counts.splits.primary))["device"].unique().to_numpy()
+        arriving = counts.settled.device[np.isin(counts.settled.split, [0, *counts.splits.holdout])]
+        candidates = np.setdiff1d(candidates, np.union1d(used, arriving))
+    elif wanted >= len(candidates):
+        raise InfeasibleError(
+            f"holdout_devices takes {wanted:,} of the {len(candidates):,} devices, leaving none to train. Lower it."
+        )
+    order = stream(counts.method.seed, "unseen").permutation(candidates)
+    order = order[np.argsort(~np.isin(order, counts.earlier.unseen if counts.earlier else ()), kind="stable")]
+    unseen[order[: max(wanted - int(unseen.sum()), 0)]] = True
+    return unseen
 
 
-def _may_miss_floors(draft: Draft) -> bool:
-    return bool(draft.min_per_class or (draft.new.device_totals() < draft.missing(0)[0]).any())
-
-
-def _new_train_rows(draft: Draft) -> Rows:
-    rows = draft.places.split == 0
-    if draft.census.settled is not None:
-        rows &= draft.census.settled.split != 0
-    return slice(None) if rows.all() else rows
-
-
-def _choose_splits(draft: Draft, borrow: int) -> None:
-    """A device whose groups are too few may take one from another: never, for firm floors (1) or for all (2)."""
-    census, places, rows = draft.census, draft.places, _new_train_rows(draft)
-    rng = stream(census.method.seed, "splits")
-    untrained = census.untrained()
-    keep = untrained & (census.keys.groups is None)  # packing sees to that, where groups allow
-    tables = hold_out(draft.new, draft.pinned, draft.unseen, census.splits, draft.min_per_class, keep, rng)
-    floors = np.stack([draft.missing_in(split) for split in tables], axis=2).reshape(2, -1)
-    bins = choose_bins(
-        census.keys,
-        rows,
-        Table.interleave([*tables.values()]),
-        rng,
-        family=places.device[rows],
-        family_length=len(tables),
-        floors=list(floors),
-        classes=_class_floors(draft, untrained, len(tables)),
-        borrow=borrow,
-    )
-    places.split[rows] = gather(np.tile(np.array([*tables], np.int8), draft.devices), bins)
-    if census.keys.groups is not None:
-        places.device[rows] = bins // len(tables)
-
-
-def _class_floors(draft: Draft, untrained: Bools, splits: int) -> ClassFloors | None:
-    """For bins that are each device's splits, train first. Single rows follow their table, and need none."""
-    if draft.census.keys.groups is None:
-        return None
-    train, cells = np.zeros((draft.devices, splits), bool), draft.floored_cells()
-    train[:, 0] = draft.members(0)
-    missing = draft.min_per_class - draft.pinned[0].at(cells.device, cells.label)
-    cells = Table(cells.device * splits, cells.label, missing, train.size, cells.classes).where(missing > 0)
-    return ClassFloors(
-        train.ravel(), untrained, cells, firm=bool(getattr(draft.census.method.scheme, "min_per_class", 0))
-    )
-
-
-def _choose_folds(draft: Draft) -> None:
-    census, places = draft.census, draft.places
-    assert places.fold is not None
-    lacking = (places.split == 0) & (places.fold == NOWHERE)
-    rows: Rows = slice(None) if lacking.all() else lacking
-    folds, rng = census.splits.folds, stream(census.method.seed, "folds")
-    train = places[rows].count(census.keys.label[rows], draft.devices, census.columns)[0]
-    by_fold = Places(("",) * folds, places.device, places.fold)  # only pinned rows have a fold so far
-    wanted = Table.interleave(fold(train, by_fold.count(census.keys.label, draft.devices, census.columns), rng))
-    floors = [np.minimum(wanted.device_totals(), 1)]
-    bins = choose_bins(census.keys, rows, wanted, rng, family=places.device[rows], family_length=folds, floors=floors)
-    places.fold[rows] = bins % folds
+def _matching_unseen(counts: ClassCounts, settled: Places, unseen: Bools, split: int) -> Places:
+    """A known row that its source or owner has brought to an unseen device is unseen. One taken off it is as new."""
+    own = (counts.keys.origin == 0) & (settled.device >= 0)
+    on_unseen, settled = own & unseen[settled.device], settled.copy()
+    settled.clear((settled.split == split) & ~on_unseen)
+    settled.move(on_unseen, split)
+    return settled

@@ -10,7 +10,7 @@ from heapq import heapify, heapreplace
 import numpy as np
 
 from noniid_lib.arrays import Bools, Ints, run_starts, stable_order
-from noniid_lib.assign.groups import Packing, match
+from noniid_lib.assign.packing import Packing, match
 from noniid_lib.counts.table import Table
 
 _ROUNDS = 100

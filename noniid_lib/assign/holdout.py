@@ -1,15 +1,85 @@
-"""Dividing each device's count table among splits and folds."""
+"""Dividing each device's rows among splits and folds: first its count table, and then the rows to match."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from noniid_lib.arrays import Bools, Floats, Ints, run_offsets, stable_order
-from noniid_lib.assign.proportions import top_up
+from noniid_lib.arrays import Bools, Ints, gather, run_offsets, stable_order
+from noniid_lib.assign.assignment import Assignment
+from noniid_lib.assign.dealing import choose_bins
+from noniid_lib.assign.group_floors import ClassFloors
+from noniid_lib.assign.proportions import fill, top_up
 from noniid_lib.assign.splits import Splits
 from noniid_lib.counts.rounding import round_each, round_runs
 from noniid_lib.counts.table import Table
-from noniid_lib.places import UNSEEN
+from noniid_lib.places import NOWHERE, UNSEEN, Places, Selection
+from noniid_lib.randomness import stream
+
+
+def _may_miss_floors(assignment: Assignment) -> bool:
+    return bool(assignment.min_per_class or (assignment.new.device_totals() < assignment.missing(0)[0]).any())
+
+
+def _new_train_rows(assignment: Assignment) -> Selection:
+    rows = assignment.places.split == 0
+    if assignment.counts.settled is not None:
+        rows &= assignment.counts.settled.split != 0
+    return slice(None) if rows.all() else rows
+
+
+def choose_splits(assignment: Assignment) -> None:
+    """Divide each device's new train rows among train and the splits held out from it, meeting floors with groups."""
+    if len(assignment.counts.splits.primary) == 1 and (
+        assignment.counts.keys.groups is None or not _may_miss_floors(assignment)
+    ):
+        return
+    counts, places, rows = assignment.counts, assignment.places, _new_train_rows(assignment)
+    rng = stream(counts.method.seed, "splits")
+    untrained = counts.untrained()
+    keep = untrained & (counts.keys.groups is None)  # packing sees to that, where groups allow
+    tables = hold_out(
+        assignment.new, assignment.pinned, assignment.unseen, counts.splits, assignment.min_per_class, keep, rng
+    )
+    floors = np.stack([assignment.missing_in(split) for split in tables], axis=2).reshape(2, -1)
+    bins = choose_bins(
+        counts.keys,
+        rows,
+        Table.interleave([*tables.values()]),
+        rng,
+        family=places.device[rows],
+        family_length=len(tables),
+        floors=list(floors),
+        classes=_class_floors(assignment, untrained, len(tables)),
+        borrow=["never", "for set floors", "for any floor"].index(counts.method.scheme.lends_groups),
+    )
+    places.split[rows] = gather(np.tile(np.array([*tables], np.int8), assignment.devices), bins)
+    if counts.keys.groups is not None:
+        places.device[rows] = bins // len(tables)
+
+
+def _class_floors(assignment: Assignment, untrained: Bools, splits: int) -> ClassFloors | None:
+    """For bins that are each device's splits, train first. Single rows follow their table, and need none."""
+    if assignment.counts.keys.groups is None:
+        return None
+    train, cells = np.zeros((assignment.devices, splits), bool), assignment.floored_cells()
+    train[:, 0] = assignment.members(0)
+    missing = assignment.min_per_class - assignment.pinned[0].at(cells.device, cells.label)
+    cells = Table(cells.device * splits, cells.label, missing, train.size, cells.classes).where(missing > 0)
+    return ClassFloors(train.ravel(), untrained, cells, firm=assignment.counts.method.scheme.class_floor > 0)
+
+
+def choose_folds(assignment: Assignment) -> None:
+    counts, places = assignment.counts, assignment.places
+    assert places.fold is not None
+    lacking = (places.split == 0) & (places.fold == NOWHERE)
+    rows: Selection = slice(None) if lacking.all() else lacking
+    folds, rng = counts.splits.folds, stream(counts.method.seed, "folds")
+    train = places[rows].count(counts.keys.label[rows], assignment.devices, counts.columns)[0]
+    by_fold = Places(("",) * folds, places.device, places.fold)  # only pinned rows have a fold so far
+    wanted = Table.interleave(fold(train, by_fold.count(counts.keys.label, assignment.devices, counts.columns), rng))
+    floors = [np.minimum(wanted.device_totals(), 1)]
+    bins = choose_bins(counts.keys, rows, wanted, rng, family=places.device[rows], family_length=folds, floors=floors)
+    places.fold[rows] = bins % folds
 
 
 def hold_out(
@@ -57,20 +127,6 @@ def hold_out(
         tables[split], left = new.with_values(taken), left.with_values(left.value - taken)
         all_cells, share_left = all_cells - cells[split], share_left - share
     return {0: left, **tables}
-
-
-def fill(wanted: Floats, room: Table, rows: Ints | Floats) -> Floats:
-    """Each device's rows over its cells, in proportion to what they want, but none beyond its room."""
-    wanted = wanted + 1e-9 * room.value
-    full = room.value == 0
-    while True:
-        rest = rows - room.with_values(room.value * full).device_totals()
-        weight = room.with_values(wanted * ~full).device_totals()
-        filled = np.where(full, room.value, wanted * (rest / np.where(weight > 0, weight, 1))[room.device])
-        over = filled > room.value
-        if not over.any():
-            return filled
-        full |= over
 
 
 def fold(train: Table, pinned: Sequence[Table], rng: np.random.Generator) -> list[Table]:

@@ -11,14 +11,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from noniid_lib.arrays import Bools, Ints, count_by, gather
-from noniid_lib.assign.heritage import ABSENT, Heritage, keyed, look_up, places_of, with_absent, with_places
-from noniid_lib.assign.proportions import recode
+from noniid_lib.arrays import Ints, count_by, gather
+from noniid_lib.assign.proportions import Proportions, recode
 from noniid_lib.assign.splits import Splits
 from noniid_lib.errors import RequestError, counted, listing
-from noniid_lib.keys import Coded, Keys
+from noniid_lib.keyed import (
+    ABSENT,
+    group_homes,
+    group_places,
+    keyed,
+    look_up,
+    places_at,
+    places_of,
+    with_absent,
+    with_places,
+)
 from noniid_lib.notes import Note
 from noniid_lib.places import NOWHERE, Places
+from noniid_lib.row_keys import Coded, Keys
 from noniid_lib.texts import texts
 
 _NOT_FOUND: Ints = np.zeros(0, np.int32)
@@ -27,10 +37,29 @@ _MOST_MERGED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
+class StoredPlaces:
+    """What a version stores for a run that extends it or reuses its proportions. The frames are those of keyed.py."""
+
+    devices: int
+    proportions: Proportions | None = None
+    owners: pl.DataFrame | None = None
+    """Each owner's device."""
+    rows: pl.DataFrame | None = None
+    """The place of every id ever seen, and its `label`: a position in `classes`, or ABSENT."""
+    groups: pl.DataFrame | None = None
+    """The place of every group ever seen."""
+    classes: tuple[str, ...] = ()
+    class_names: tuple[str, ...] = ()
+    unseen: tuple[int, ...] = ()
+    """Under proportions_from, the devices that were held out."""
+    folds: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Pins:
     """Where the parent has each row and each group of the source, if anywhere."""
 
-    parent: Heritage
+    parent: StoredPlaces
     row: Ints
     group: Ints
     places: Places
@@ -38,7 +67,7 @@ class Pins:
     moves: tuple[Note, ...]
 
     @classmethod
-    def find(cls, keys: Keys, splits: Splits, parent: Heritage | None) -> Pins | None:
+    def find(cls, keys: Keys, splits: Splits, parent: StoredPlaces | None) -> Pins | None:
         if parent is None or parent.rows is None or keys.ids is None:
             return None
         notes: list[Note] = []
@@ -48,14 +77,14 @@ class Pins:
             if parent.folds and splits.folds:
                 notes.append(Note("folds", f"The folds were drawn again, as there were {parent.folds}."))
         row, group = look_up(keyed(*keys.ids), rows, "id_column"), _NOT_FOUND
-        places = _gather(places_of(rows, splits.names), row)
+        places = places_at(places_of(rows, splits.names), row)
         if moved := _follow_sources(places, keys.origin, splits):
             notes.append(Note("moved", f"{counted(moved, 'row')} changed source, and went to its split.", moved))
         if keys.groups is not None and groups is not None:
             group = look_up(keyed(keys.groups.values), groups, "group_column")
-            homes = _homes(keys.groups, places)
+            homes = group_homes(keys.groups, places)
             new = homes.split == NOWHERE
-            homes[new] = _gather(places_of(groups, splits.names), group[new])
+            homes[new] = places_at(places_of(groups, splits.names), group[new])
             united = homes[keys.groups.codes]
             _follow_sources(united, keys.origin, splits)
             notes += _check_merges(keys.groups, places, united)
@@ -69,7 +98,7 @@ class Pins:
         labels, known = rows["label"].to_numpy(), self.row >= 0
         before = gather(np.append(labels, labels.dtype.type(ABSENT)), self.row)
         was_present = before != ABSENT
-        old = _gather(places_of(rows.drop("fold", strict=False), places.splits), self.row)
+        old = places_at(places_of(rows.drop("fold", strict=False), places.splits), self.row)
         in_place = known & ~old.differs(places)
         kept, returned = (int(np.count_nonzero(in_place & some)) for some in (was_present, ~was_present))
         new = len(keys) - int(np.count_nonzero(known))
@@ -101,23 +130,6 @@ def _follow_sources(places: Places, origin: Ints, splits: Splits) -> int:
     places.move(crossed, np.array(splits.of_source)[origin[crossed]])
     places.clear(crossed & (places.device == NOWHERE))  # the server's rows have no device to stay on
     return int(np.count_nonzero(crossed))
-
-
-def _homes(groups: Coded, places: Places) -> Places:
-    """Each group's place by its placed rows: that of its largest train part, or else of its largest part."""
-    homes = group_places(groups, places)
-    placed, torn = places.split != NOWHERE, np.zeros(len(homes), bool)
-    torn[groups.codes[placed & places.differs(homes[groups.codes], in_fold=True)]] = True
-    if len(rows := np.flatnonzero(placed & torn[groups.codes])):
-        parts = with_places(pl.DataFrame({"group": groups.codes[rows]}), places[rows])
-        largest = (
-            parts.group_by(parts.columns)
-            .len()
-            .sort(pl.col("split") == 0, "len", *parts.columns)
-            .unique("group", keep="last", maintain_order=True)
-        )
-        homes[largest["group"].to_numpy()] = places_of(largest, places.splits)
-    return homes
 
 
 def _check_merges(groups: Coded, before: Places, after: Places) -> list[Note]:
@@ -157,16 +169,3 @@ def remember(keys: Keys, places: Places, pins: Pins | None) -> tuple[pl.DataFram
         return rows, None
     groups = with_places(keyed(keys.groups.values), group_places(keys.groups, places))
     return rows, with_absent(groups, pins.parent.groups, pins.group) if pins else groups
-
-
-def _gather(known: Places, found: Ints) -> Places:
-    """The known places at these positions, and nowhere for -1."""
-    return known.spread(slice(0, len(known)), len(known) + 1)[found]
-
-
-def group_places(groups: Coded, places: Places, among: Bools | None = None) -> Places:
-    """Each group has the place of its last row: among these, or among all that are placed."""
-    placed = np.flatnonzero(places.split != NOWHERE if among is None else among)
-    last = np.full(len(groups.values), -1)
-    np.maximum.at(last, groups.codes[placed], placed)
-    return _gather(places, last)

@@ -64,3 +64,17 @@ def follow(model: Table, sizes: Floats | Ints, new: Ints, pinned: Table) -> Tabl
     wanted = top_up(share, new[label], pinned.class_totals()[label], pinned.at(model.device, label))
     table = model.with_values(wanted + 1e-9 * share)
     return table.with_values(table.value / table.class_totals()[label] * new[label])
+
+
+def fill(wanted: Floats, room: Table, rows: Ints | Floats) -> Floats:
+    """Each device's rows over its cells, in proportion to what they want, but none beyond its room."""
+    wanted = wanted + 1e-9 * room.value
+    full = room.value == 0
+    while True:
+        rest = rows - room.with_values(room.value * full).device_totals()
+        weight = room.with_values(wanted * ~full).device_totals()
+        filled = np.where(full, room.value, wanted * (rest / np.where(weight > 0, weight, 1))[room.device])
+        over = filled > room.value
+        if not over.any():
+            return filled
+        full |= over

@@ -2,15 +2,16 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
-from noniid_lib.cli.options import add_options
+from noniid_lib.cli.options import add_options, read_options
 from noniid_lib.cli.shell import Parser, run_command
-from noniid_lib.errors import RequestError
+from noniid_lib.recipe.load import load_recipe
 from noniid_lib.recipe.model import Recipe
-from noniid_lib.schemes.union import SCHEMES, find_kind
+from noniid_lib.schemes.base import BaseScheme
+from noniid_lib.schemes.registry import SCHEMES, find_scheme, registered
 
 _FORMS = "Write a list as 3,2,1 and a mapping as test=0.2,validation=0.1, or either as YAML in brackets."
 _VERSION = "A lake, for its latest version, or a version's own folder."
@@ -21,59 +22,66 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: list[str]) -> int | None:
+    """The recipe is checked before any data library is imported."""
+    schemes = dict(SCHEMES)
     if words[:1] == ["partition"] and words[1:] and not words[1].startswith("-"):
-        try:
-            words[1] = find_kind(words[1])
-        except ValueError as error:
-            raise RequestError(str(error)) from None
-    arguments = build_parser().parse_args(words or ["--help"])
-    module, _, function = arguments.handler.partition(":")
-    return getattr(import_module(f"noniid_lib.cli.{module}"), function)(arguments)
+        scheme = find_scheme(words[1])
+        words[1] = scheme.model_fields["kind"].default
+        schemes = {words[1]: scheme}
+    arguments = build_parser(schemes if words[:1] == ["partition"] else {}).parse_args(words or ["--help"])
+    if words[0] == "partition":
+        keys = read_options(arguments, Recipe, skip={"dest", "scheme"})
+        own = read_options(arguments, schemes[arguments.kind], skip={"kind"})
+        arguments.recipe = load_recipe({**keys, "dest": arguments.dest, "scheme": {"kind": arguments.kind, **own}})
+    elif words[0] == "run":
+        arguments.recipe = load_recipe(arguments.recipe, **read_options(arguments, Recipe, skip=()))
+    return getattr(import_module("noniid_lib.cli.commands"), arguments.handler)(arguments)
 
 
-def build_parser() -> Parser:
+def build_parser(schemes: Mapping[str, type[BaseScheme]]) -> Parser:
     parser = Parser(prog="noniid", description="Split one labelled dataset into non-IID device shards.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
-    schemes = commands.add_parser("partition", help="Partition a source by a scheme, and publish the shards.")
-    kinds = schemes.add_subparsers(metavar="SCHEME", dest="kind", required=True)
-    for kind, scheme in SCHEMES.items():
-        command = _command(kinds, kind, "making:partition", (scheme.__doc__ or "").split("\n")[0], epilog=_FORMS)
+    partition = commands.add_parser("partition", help="Partition a source by a scheme, and publish the shards.")
+    kinds = partition.add_subparsers(metavar="SCHEME", dest="kind", required=True)
+    for kind, entry in registered().items() if len(schemes) > 1 else ():
+        kinds.add_parser(kind, help=f"From {entry.module}.")  # it is imported only if it is chosen
+    for kind, scheme in schemes.items():
+        command = _command(kinds, kind, (scheme.__doc__ or "").split("\n")[0], epilog=_FORMS)
+        command.set_defaults(handler="run")
         command.add_argument("source", metavar="SOURCE", nargs="+", help="Parquet data, or train=PATH test=PATH.")
         command.add_argument("dest", metavar="DEST", help="The lake's folder or s3:// URL.")
         _add_dry_run(command)
         add_options(command, "scheme", scheme, skip={"kind"})
         add_options(command, "recipe", Recipe, skip={"source", "dest", "scheme"})
 
-    command = _command(commands, "run", "making:run", "Run a recipe file, and publish the shards.", epilog=_FORMS)
+    command = _command(commands, "run", "Run a recipe file, and publish the shards.", epilog=_FORMS)
     command.add_argument("recipe", metavar="RECIPE", help="A YAML or JSON file.")
     _add_dry_run(command)
     add_options(command, "keys that replace the file's", Recipe, skip=(), required=False)
 
     _add_looking(commands)
-    command = _reader(commands, "path", "history:path", "Print a version's own folder.")
+    command = _reader(commands, "path", "Print a version's own folder.")
     command.add_argument("--split", help="Print this split's folder.")
-    command = _reader(commands, "verify", "history:verify", "Check a version's checksums, counts, ids and groups.")
+    command = _reader(commands, "verify", "Check a version's checksums, counts, ids and groups.")
     command.add_argument(
         "--source", nargs="*", help="Also check every row against the source: the recorded one, or these paths."
     )
 
-    command = _command(commands, "diff", "history:diff", "Count the rows added, removed and moved.")
+    command = _command(commands, "diff", "Count the rows added, removed and moved.")
     command.add_argument("first", metavar="A", help=_VERSION)
     command.add_argument("second", metavar="B", help=_VERSION)
-    command = _command(commands, "versions", "history:versions", "List a lake's versions, newest first.")
+    command = _command(commands, "versions", "List a lake's versions, newest first.")
     command.add_argument("dest", metavar="DEST")
-    command = _command(commands, "promote", "history:promote", "Make an earlier version the latest.")
+    command = _command(commands, "promote", "Make an earlier version the latest.")
     command.add_argument("dest", metavar="DEST")
     command.add_argument("version", metavar="VERSION", help="Its id, or the start of it.")
-    command = _command(
-        commands, "prune", "history:prune", "Clear what killed runs left, and with --keep, old versions."
-    )
+    command = _command(commands, "prune", "Clear what killed runs left, and with --keep, old versions.")
     command.add_argument("dest", metavar="DEST")
     command.add_argument("--keep", type=int, help="Also remove all but this many versions, of whatever lineage.")
     command.add_argument("--dry-run", action="store_true", help="List the versions that would go, and remove nothing.")
 
-    command = _command(commands, "replay", "making:replay", "Rebuild a version from its source and assignment.")
+    command = _command(commands, "replay", "Rebuild a version from its source and assignment.")
     command.add_argument("version", metavar="VERSION", help="A lake, or a folder with a manifest and assignment.")
     command.add_argument("dest", metavar="DEST", help="The lake to publish it to.")
     command.add_argument("--source", nargs="+", help="Where the source is, if not where the manifest says.")
@@ -81,9 +89,9 @@ def build_parser() -> Parser:
 
 
 def _add_looking(commands: Any) -> None:
-    show = _command(commands, "show", "looking:show", "Show a version's counts, skew and notes, or compare several.")
-    report = _command(commands, "report", "looking:report", "Write an HTML page on a version, or compare several.")
-    plot = _command(commands, "plot", "looking:plot", "Draw a figure of a version, or of several side by side.")
+    show = _command(commands, "show", "Show a version's counts, skew and notes, or compare several.")
+    report = _command(commands, "report", "Write an HTML page on a version, or compare several.")
+    plot = _command(commands, "plot", "Draw a figure of a version, or of several side by side.")
     for command in (show, report, plot):
         command.add_argument("dest", metavar="DEST", nargs="+", help="A lake, a version's own folder or a sweep's.")
         command.add_argument(
@@ -101,16 +109,16 @@ def _add_looking(commands: Any) -> None:
     plot.add_argument("--size", nargs=2, type=float, metavar=("WIDTH", "HEIGHT"), help="In inches.")
 
 
-def _command(commands: Any, name: str, handler: str, text: str, epilog: str = "") -> argparse.ArgumentParser:
-    """`handler` is module:function within this package, imported only when the command runs."""
+def _command(commands: Any, name: str, text: str, epilog: str = "") -> argparse.ArgumentParser:
+    """The function of the same name in commands.py runs it."""
     command = commands.add_parser(name, help=text.replace("%", "%%"), description=text, epilog=epilog)
     command.add_argument("--json", action="store_true", help="Print the result as JSON.")
-    command.set_defaults(handler=handler)
+    command.set_defaults(handler=name)
     return command
 
 
-def _reader(commands: Any, name: str, handler: str, text: str) -> argparse.ArgumentParser:
-    command = _command(commands, name, handler, text)
+def _reader(commands: Any, name: str, text: str) -> argparse.ArgumentParser:
+    command = _command(commands, name, text)
     command.add_argument("dest", metavar="DEST", help=_VERSION)
     command.add_argument("--version", help="A version's id, or the start of it.")
     return command

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.recipe.text import parse
+from noniid_lib.recipe.recipe_file import parse
 
 _PAIR = re.compile(r"\s*([A-Za-z_][\w.-]*)\s*=(.*)", re.DOTALL)
 _NAMED_SOURCES = re.compile(r"\{.*:.*\}$|(.*,)?(train|test|validation)=", re.IGNORECASE)

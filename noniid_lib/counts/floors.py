@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from noniid_lib.arrays import Bools, Ints, run_starts, stable_order, sum_by
-from noniid_lib.counts.flow import max_flow
+from noniid_lib.counts.max_flow import max_flow
 from noniid_lib.counts.rounding import round_classes, round_runs
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import InfeasibleError, counted, listing, quote

@@ -8,7 +8,7 @@ of rounding the other way, so flips up and down nearly cancel on average, whatev
 import numpy as np
 
 from noniid_lib.arrays import Bools, Floats, Ints, run_offsets, stable_order
-from noniid_lib.counts.flow import max_flow
+from noniid_lib.counts.max_flow import max_flow
 from noniid_lib.counts.rounding import round_runs
 from noniid_lib.counts.table import Table
 

@@ -1,4 +1,4 @@
-"""What a scheme is asked, and what it answers."""
+"""What a scheme is asked, what it answers, and making whole rows of that."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from noniid_lib.arrays import Floats, Ints
-from noniid_lib.counts.floors import check_enough_rows
+from noniid_lib.counts.floors import check_enough_rows, repair_floors, repair_notes
+from noniid_lib.counts.margins import round_margins
+from noniid_lib.counts.rounding import round_classes
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import InfeasibleError
 from noniid_lib.notes import Note
@@ -77,3 +79,12 @@ def first_feasible(attempt: Callable[[Demand], Answer], ladder: Sequence[Demand]
         except InfeasibleError:
             continue
     return attempt(ladder[-1])
+
+
+def realise(plan: Plan, demand: Demand, rng: np.random.Generator) -> tuple[Table, tuple[Note, ...]]:
+    """Whole rows in each cell, with class totals, sizes and floors met, and a note of each repair."""
+    if plan.sizes is not None:
+        return round_margins(plan.rows, plan.sizes, rng), ()
+    floors = demand.device_floors(plan.rows.widths * plan.min_per_class)
+    counts, moved = repair_floors(round_classes(plan.rows, rng), floors, plan.min_per_class, rng, demand.keys)
+    return counts, repair_notes(moved)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from noniid_lib.arrays import Floats, Ints
+from noniid_lib.arrays import Floats, Ints, conjugate_gradients
 from noniid_lib.counts.table import Table
 
 if TYPE_CHECKING:
@@ -87,7 +87,10 @@ def _class_factors(kernel: csr_array, sizes: Floats, counts: Floats) -> tuple[Fl
         def hessian(x: Floats, diagonal: Floats = diagonal, f: Floats = factors, bend: Floats = bend) -> Floats:
             return diagonal * x - f * (across @ (bend * (kernel @ (f * x))))
 
-        step = _conjugate_gradients(hessian, lack, diagonal - factors**2 * (squares @ bend))
+        steps = conjugate_gradients(hessian, lack, diagonal - factors**2 * (squares @ bend))
+        for step, _, error in islice(steps, _GRADIENT_STEPS + 1):  # noqa: B007
+            if error < 1e-3:
+                break
         step *= min(1, _LONGEST_STEP / np.abs(step).max())
         for _ in range(30):
             growth = np.log1p(_ratio(kernel @ (factors * np.expm1(step)), sums))
@@ -96,20 +99,3 @@ def _class_factors(kernel: csr_array, sizes: Floats, counts: Floats) -> tuple[Fl
             step /= 2
         factors = factors * np.exp(step)
     return factors, False
-
-
-def _conjugate_gradients(times: Callable[[Floats], Floats], goal: Floats, diagonal: Floats) -> Floats:
-    """Roughly solve times(x) = goal. The matrix is never formed, so the cost follows the stored cells."""
-    x, left = np.zeros(len(goal)), goal.copy()
-    direction = left / diagonal
-    first = error = (left * direction).sum()
-    for _ in range(_GRADIENT_STEPS):
-        image = times(direction)
-        length = error / (direction * image).sum()
-        x += length * direction
-        left -= length * image
-        error, before = (left * left / diagonal).sum(), error
-        if error < 1e-3 * first:
-            break
-        direction = left / diagonal + error / before * direction
-    return x

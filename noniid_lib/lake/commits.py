@@ -7,10 +7,9 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from noniid_lib.errors import RequestError, quote
+from noniid_lib.errors import DamagedError, RequestError, quote
 from noniid_lib.lake.layout import COMMITS, VERSION_ID
-from noniid_lib.lake.manifest import FORMAT
-from noniid_lib.lake.records import DamagedError, parse
+from noniid_lib.lake.manifest import FORMAT, parse
 from noniid_lib.storage.disk import NO_SUCH_PATH
 from noniid_lib.storage.location import Location
 from noniid_lib.threads import in_threads

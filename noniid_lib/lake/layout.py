@@ -1,6 +1,12 @@
-"""The names of the files within a lake and within a version."""
+"""The names of the files within a lake and within a version, and what a version's folder may not hold."""
 
+import os
 import re
+from collections.abc import Collection, Iterable
+
+from noniid_lib.errors import RequestError, quote
+from noniid_lib.storage.location import Location
+from noniid_lib.storage.store import LINK, folders_of
 
 COMMITS = "commits"
 VERSIONS = "versions"
@@ -30,3 +36,40 @@ def shard_of(path: str) -> tuple[str, int, int] | None:
     """The split, device and part of a shard's file, with -1 as the server's device."""
     found = _SHARD.fullmatch(path)
     return (found[1], int(found[2] or -1), int(found[3])) if found else None
+
+
+def sizes_within(folder: Location, paths: Collection[str]) -> dict[str, int]:
+    """The sizes of all that a version's folder holds, provided that no link leads these paths out of it."""
+    refuse_linked(folder)
+    sizes = folder.sizes()
+    if links := {path for path, size in sizes.items() if size == LINK}:
+        refuse_links(folder, sorted(links & {*paths, *folders_of(paths)}))
+    return sizes
+
+
+def strays(paths: Iterable[str], splits: Collection[str]) -> list[str]:
+    """Of some files that a manifest doesn't list, those that a reader of a split's folder would meet."""
+    hidden = (".", "_")
+    return sorted(
+        path for path in paths if path.partition("/")[0] in splits and not path.rpartition("/")[2].startswith(hidden)
+    )
+
+
+def refuse_linked(folder: Location) -> None:
+    for location in (folder, folder / MANIFEST):
+        if location.is_local and os.path.islink(location.url):
+            refuse_links(location.parent, [location.name])
+
+
+def refuse_links(folder: Location, links: list[str]) -> None:
+    if links:
+        raise RequestError(
+            f"{quote(folder / links[0])} is a symbolic link, and a version may hold none. "
+            "Put what it points to in its place, or delete it and run the version's recipe again."
+        )
+
+
+def version_folder(lake: Location, version_id: str) -> Location:
+    if not re.fullmatch(VERSION_ID, version_id):
+        raise RequestError(f"{quote(version_id)} isn't a version id, which has 16 hexadecimal digits.")
+    return lake / f"{VERSIONS}/{version_id}"

@@ -1,12 +1,23 @@
-"""A version's manifest."""
+"""A version's manifest, and reading the lake's JSON records, which anyone may have damaged or rewritten."""
 
-from typing import Any
+import re
+from collections import Counter
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+import xxhash
+from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError
+from pydantic_core import from_json
 from typing_extensions import TypedDict
 
 from noniid_lib.counts.skew import Skew
+from noniid_lib.errors import DamagedError, RequestError, printable, quote
+from noniid_lib.lake.layout import VERSION_ID
+from noniid_lib.limits import MAX_DEVICES
 from noniid_lib.notes import Note
+from noniid_lib.places import TRAIN
+from noniid_lib.recipe.model import StoredRecipe
+from noniid_lib.storage.location import Location
+from noniid_lib.storage.store import Data
 
 FORMAT = 1
 
@@ -23,8 +34,8 @@ class Summary(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    recipe: dict[str, Any]
-    """As JSON, with column names as the source spells them."""
+    recipe: Annotated[StoredRecipe, PlainSerializer(StoredRecipe.with_source)]
+    """With column names as the source spells them."""
     source_rows: dict[str, int]
     devices: int
     partition_key: str
@@ -47,6 +58,10 @@ class Summary(BaseModel):
     fingerprint: str
     """A digest of the assignment."""
 
+    def distinct_rows(self, split: str) -> int:
+        """Under the vertical scheme, a split's figures count each row once for every device."""
+        return self.splits[split].sizes.most if self.device_columns else self.splits[split].rows
+
     @property
     def present_classes(self) -> list[str]:
         """The classes that have rows in the source, in the labels' own order."""
@@ -62,3 +77,63 @@ class Manifest(Summary):
     """A digest of all that decides the partition, bar the parent. If it matches, a run has no work."""
     files: dict[str, FileRecord]
     """Every file of the version but the manifest, by its path within the version."""
+
+
+Record = TypeVar("Record", bound=BaseModel)
+
+_NAME = r"(?!\.\.?(?:/|$))[^/\\\x00-\x1f]{1,255}"
+_PATH = re.compile(rf"(?:{_NAME}/){{0,2}}{_NAME}(?<=\.parquet)")
+
+
+def checksum(data: Data) -> str:
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+def parse(model: type[Record], data: bytes, location: Location, way_out: str) -> Record:
+    try:
+        fields = from_json(data)
+        found = fields.get("format") if isinstance(fields, dict) else None
+        if isinstance(found, int) and found > FORMAT:
+            raise RequestError(f"{quote(location)} has format {found}, and this noniid reads {FORMAT}. Upgrade noniid.")
+        if found == FORMAT:
+            return model.model_validate(fields)
+        fault = "it names no format"
+    except RequestError:
+        raise
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = f"{quote('.'.join(map(str, first['loc'])), 80)}: {printable(first['msg'])}"
+    except ValueError:
+        fault = "it isn't JSON"
+    raise DamagedError(f"{quote(location)} is damaged ({fault}). {way_out}")
+
+
+def read_manifest(location: Location, version_id: str | None = None) -> Manifest:
+    way_out = "Restore it, or delete it and run the version's recipe again."
+    manifest = parse(Manifest, location.read(), location, way_out)
+    if fault := manifest_fault(manifest, version_id):
+        raise DamagedError(f"{quote(location)} is damaged ({fault}). {way_out}")
+    return manifest
+
+
+def manifest_fault(manifest: Manifest, version_id: str | None) -> str | None:
+    """Names from a manifest become paths to read and to delete, so none may lead out of its version."""
+    if not re.fullmatch(VERSION_ID, manifest.version) or version_id not in (None, manifest.version):
+        return f"it is of version {quote(manifest.version, 40)}"
+    if not 1 <= manifest.devices <= MAX_DEVICES or next(iter(manifest.splits), None) != TRAIN:
+        return "it has no train split, or an impossible number of devices"
+    for name in (manifest.partition_key, *manifest.splits):
+        if not re.fullmatch(_NAME, name):
+            return f"{quote(name, 80)} can't name a folder"
+    rows = Counter[str]()
+    for path, record in manifest.files.items():
+        if not _PATH.fullmatch(path):
+            return f"{quote(path, 80)} isn't a Parquet file within the version"
+        rows[path.partition("/")[0]] += record["rows"]
+    with_shards = manifest.recipe.output == "shards"
+    for split, skew in manifest.splits.items():
+        if skew.devices > manifest.devices or (with_shards and rows[split] != skew.rows):
+            return f"its devices and files don't add up to the split {quote(split)}"
+    if not all(0 <= number < len(manifest.classes) for number in manifest.class_numbers or ()):
+        return "it numbers a class that it doesn't have"
+    return None if len(manifest.classes) == len(manifest.class_names) else "its classes and their names differ"

@@ -6,8 +6,7 @@ from contextlib import suppress
 
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.lake.commits import Commit
-from noniid_lib.lake.layout import LATEST, LATEST_JSON, VERSION_ID, VERSIONS
-from noniid_lib.lake.version import version_folder
+from noniid_lib.lake.layout import LATEST, LATEST_JSON, VERSION_ID, VERSIONS, version_folder
 from noniid_lib.storage.disk import UNSUPPORTED
 from noniid_lib.storage.location import Location
 

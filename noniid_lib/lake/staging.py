@@ -10,14 +10,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from noniid_lib.errors import RequestError, quote
+from noniid_lib.errors import DamagedError, RequestError, quote
 from noniid_lib.lake import claims
 from noniid_lib.lake.commits import commit_location, newest_commit, read_commits
-from noniid_lib.lake.layout import MANIFEST, STAGING, VERSION_ID
-from noniid_lib.lake.manifest import FileRecord
+from noniid_lib.lake.layout import MANIFEST, STAGING, VERSION_ID, shard_path, sizes_within, version_folder
+from noniid_lib.lake.manifest import FileRecord, checksum, read_manifest
 from noniid_lib.lake.pointers import refuse_foreign_pointers
-from noniid_lib.lake.records import DamagedError, checksum, read_manifest
-from noniid_lib.lake.version import sizes_within, version_folder
 from noniid_lib.storage.lease import Lease
 from noniid_lib.storage.location import Location
 from noniid_lib.storage.store import Data
@@ -82,6 +80,9 @@ class Staging:
     def record(self) -> Location:
         """A manifest of the files that this run is moving into, or deleting from, the version's folder."""
         return self.folder / MANIFEST
+
+    def shard_path(self, split: str, partition_key: str, device: int | None, part: int) -> str:
+        return shard_path(split, partition_key, device, part, self.version)
 
     def put(self, path: str, data: Data, rows: int) -> FileRecord:
         """Write one file of the version. Repeating it is harmless."""

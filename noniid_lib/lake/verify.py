@@ -6,11 +6,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from noniid_lib.errors import quote
-from noniid_lib.lake.layout import ASSIGNMENT, COUNTS, shard_of, shard_path
+from noniid_lib.errors import DamagedError, quote
+from noniid_lib.lake.layout import ASSIGNMENT, COUNTS, shard_of, shard_path, sizes_within
 from noniid_lib.lake.manifest import Manifest
-from noniid_lib.lake.records import DamagedError
-from noniid_lib.lake.version import Version, sizes_within
+from noniid_lib.lake.version import Version
 from noniid_lib.threads import in_threads
 
 
@@ -21,10 +20,10 @@ def verify(version: Version) -> list[str]:
     found = in_threads(lambda path: _file_fault(version, path, sizes.get(path)), files, version.location.io_threads)
     bad = {path: fault for path, fault in zip(files, found, strict=True) if fault}
     bad |= {name: "isn't in the manifest" for name in (COUNTS, ASSIGNMENT) if name not in files}
-    strays = sorted(path for path in sizes.keys() - files.keys() if path.partition("/")[0] in manifest.splits)
-    bad |= dict.fromkeys(strays, "isn't part of the version, and readers of its folder would meet it")
+    others = sorted(path for path in sizes.keys() - files.keys() if path.partition("/")[0] in manifest.splits)
+    bad |= dict.fromkeys(others, "isn't part of the version, and readers of its folder would meet it")
     faults = [f"{quote(path)} {fault}." for path, fault in bad.items()]
-    without_shards = manifest.recipe.get("output") == "assignment"
+    without_shards = manifest.recipe.output == "assignment"
     return faults if COUNTS in bad or without_shards else faults + _count_faults(version)
 
 

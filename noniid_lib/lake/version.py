@@ -4,23 +4,43 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import cached_property
 
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import xxhash
 
-from noniid_lib.errors import RequestError, listing, quote
+from noniid_lib.arrow import take, to_numpy, without_views
+from noniid_lib.assign.pins import StoredPlaces
+from noniid_lib.assign.proportions import Proportions
+from noniid_lib.assign.splits import Splits
+from noniid_lib.counts.table import Table
+from noniid_lib.errors import DamagedError, GoneError, RequestError, listing, quote
+from noniid_lib.keyed import ABSENT
+from noniid_lib.lake import layout
 from noniid_lib.lake.commits import newest_commit
-from noniid_lib.lake.layout import LATEST, LATEST_JSON, MANIFEST, VERSION_ID, VERSIONS
-from noniid_lib.lake.manifest import Manifest
-from noniid_lib.lake.records import DamagedError, GoneError, checksum, read_manifest
-from noniid_lib.storage.location import Location
-from noniid_lib.storage.store import LINK, folders_of
+from noniid_lib.lake.layout import (
+    LATEST,
+    LATEST_JSON,
+    MANIFEST,
+    VERSION_ID,
+    VERSIONS,
+    refuse_linked,
+    refuse_links,
+    sizes_within,
+    version_folder,
+)
+from noniid_lib.lake.manifest import Manifest, checksum, read_manifest
+from noniid_lib.lake.side_tables import decode_counts, decode_places, decode_plan
+from noniid_lib.places import NOWHERE, SERVER, TRAIN, UNSEEN, PlacedRows, Places, RowIndex
+from noniid_lib.polars_guards import check_polars_works
+from noniid_lib.storage.location import Location, PathLike
+from noniid_lib.storage.store import folders_of
 from noniid_lib.threads import in_threads
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _BLOCK = 2**20
 _MEND = "Delete it and run the version's recipe again."
@@ -28,6 +48,8 @@ _MEND = "Delete it and run the version's recipe again."
 
 @dataclass(frozen=True)
 class Version:
+    """A published partition. It stands for its own folder wherever a path is taken, and checks each file it reads."""
+
     id: str
     location: Location
     """The version's own folder."""
@@ -37,13 +59,105 @@ class Version:
     def split_locations(self) -> dict[str, str]:
         return {split: (self.location / split).url for split in self.manifest.splits}
 
+    def __fspath__(self) -> str:
+        return self.location.url
+
+    @cached_property
+    def count_table(self) -> pa.Table:
+        """The rows of each split, device and label."""
+        return self.table(layout.COUNTS)
+
+    def counts(self) -> dict[str, Table]:
+        """Each split's count table. Its columns are the manifest's classes, and then the unlabelled rows."""
+        return decode_counts(self.count_table, self.manifest)
+
+    def places(self) -> Places:
+        """The assignment: each source row's place, confirmed against the manifest's fingerprint."""
+        places = decode_places(self.table(layout.ASSIGNMENT), self.manifest)
+        if places.fingerprint() != self.manifest.fingerprint:
+            raise RequestError(f"the assignment of version {self.id} does not match its manifest. Fetch both again.")
+        return places
+
+    @cached_property
+    def row_index(self) -> RowIndex:
+        """An assignment holds no ids, so under id_column a shard's rows come in another order than in its files."""
+        if any(note.kind == "crossed" for note in self.manifest.notes):  # algorithm 1 let a row keep its old split
+            raise RequestError(
+                f"a split of version {self.id} holds rows of several sources, so it has no positions in one. Read "
+                "assignment.parquet, whose rows are train's and then the other sources' by name."
+            )
+        return self._index(self.places(), self.manifest.source_rows)
+
+    def ids(self) -> pl.DataFrame | None:
+        """The place of every id that the lineage has seen, if the recipe has ids."""
+        return self._frame(layout.IDS)
+
+    def shard_ids(self, device: int | None, split: str) -> list[pa.ChunkedArray]:
+        """A shard's id columns in the order of its rows, for shards that don't hold them."""
+        ids, index = self._present_ids
+        return take(ids, index.rows(device, split)).columns
+
+    def plan(self) -> Proportions | None:
+        """The proportions that new rows follow, if a label scheme placed rows with ids."""
+        plan = self._frame(layout.PLAN)
+        return None if plan is None else decode_plan(plan, self.manifest.devices)
+
+    def to_extend(self) -> StoredPlaces:
+        """All that a run needs to extend this version."""
+        manifest, (owners, rows, groups) = self.manifest, map(self._frame, (layout.OWNERS, layout.IDS, layout.GROUPS))
+        classes = tuple(manifest.present_classes), tuple(manifest.class_names)
+        return StoredPlaces(
+            manifest.devices, self.plan(), owners, rows, groups, *classes, folds=manifest.recipe.folds or 0
+        )
+
+    def to_follow(self, by_class: bool) -> StoredPlaces:
+        """For proportions_from: the table that its train source came to, or else its owners' devices."""
+        manifest, counts = self.manifest, self.counts()
+        unseen = tuple(np.unique(counts[UNSEEN].device).tolist()) if UNSEEN in counts else ()
+        if not by_class:
+            if (owners := self._frame(layout.OWNERS)) is None:
+                raise RequestError(f"version {self.id} lists no owners. Give another as proportions_from.")
+            return StoredPlaces(manifest.devices, owners=owners, unseen=unseen)
+        table = Splits.of(manifest.recipe, list(manifest.source_rows)).total([*counts.values()])
+        proportions = Proportions(tuple(manifest.classes), table)
+        return StoredPlaces(manifest.devices, proportions, class_names=tuple(manifest.class_names), unseen=unseen)
+
+    @cached_property
+    def shard_files(self) -> dict[str, dict[int, list[str]]]:
+        """For each split and each device with rows of it, the paths of its files in order. The server is device -1."""
+        found = sorted((shard, path) for path in self.manifest.files if (shard := layout.shard_of(path)))
+        paths: dict[str, dict[int, list[str]]] = {split: {} for split in self.manifest.splits}
+        for (split, device, _), path in found:
+            paths.get(split, {}).setdefault(device, []).append(path)
+        return paths
+
+    def _index(self, places: Places, source_rows: Mapping[str, int]) -> RowIndex:
+        width = 1 if self.manifest.device_columns else self.manifest.devices
+        return RowIndex.of(PlacedRows(0, places, None, self.manifest.recipe.seed), width, source_rows)
+
+    @cached_property
+    def _present_ids(self) -> tuple[pa.Table, RowIndex]:
+        """Without the ids that have left the source, a row's position is the rank by which the writer shuffled it."""
+        table = self.table(layout.IDS)
+        present = take(table.cast(without_views(table.schema)), np.flatnonzero(to_numpy(table["label"]) != ABSENT))
+        places = Places(tuple(self.manifest.splits), to_numpy(present["device"]), to_numpy(present["split"])).copy()
+        places.clear((places.device == NOWHERE) & (places.split != [*places.splits, SERVER].index(SERVER)))
+        keys = [name for name in present.column_names if name.startswith("key_")]
+        return present.select(keys), self._index(places, {TRAIN: len(present)})
+
+    def _frame(self, name: str) -> pl.DataFrame | None:
+        if name not in self.manifest.files:
+            return None
+        check_polars_works()
+        return pl.DataFrame(self.table(name)).rechunk()
+
     def read(self, path: str) -> bytes:
         """A file that the manifest lists, checked against its checksum."""
         if path not in self.manifest.files:
             raise RequestError(f"version {self.id} has no {quote(path)}.")
         if self.location.is_local:
             steps = (path, *folders_of([path]))
-            _refuse_links(self.location, [step for step in steps if os.path.islink((self.location / step).url)])
+            refuse_links(self.location, [step for step in steps if os.path.islink((self.location / step).url)])
         try:
             data = (self.location / path).read()
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -55,9 +169,6 @@ class Version:
         return data
 
     def table(self, name: str) -> pa.Table:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
         try:
             return pq.ParquetFile(pa.BufferReader(self.read(name))).read()
         except pa.ArrowInvalid:
@@ -74,11 +185,6 @@ class Version:
         paths, threads = list(files), self.location.io_threads
         return all(in_threads(self._match, (paths[first::threads] for first in range(threads)), threads))
 
-    def _repr_html_(self) -> str:
-        from noniid_lib.look.markup import notebook_html
-
-        return notebook_html(self)
-
     def _match(self, paths: list[str]) -> bool:
         block = memoryview(bytearray(_BLOCK))
         for path in paths:
@@ -94,52 +200,13 @@ class Version:
         return True
 
 
-def sizes_within(folder: Location, paths: Collection[str]) -> dict[str, int]:
-    """The sizes of all that a version's folder holds, provided that no link leads these paths out of it."""
-    _refuse_linked(folder)
-    sizes = folder.sizes()
-    if links := {path for path, size in sizes.items() if size == LINK}:
-        _refuse_links(folder, sorted(links & {*paths, *folders_of(paths)}))
-    return sizes
-
-
-def strays(paths: Iterable[str], manifest: Manifest) -> list[str]:
-    """Of some files that a manifest doesn't list, those that a reader of a split's folder would meet."""
-    hidden = (".", "_")
-    return sorted(
-        path
-        for path in paths
-        if path.partition("/")[0] in manifest.splits and not path.rpartition("/")[2].startswith(hidden)
-    )
-
-
-def _refuse_linked(folder: Location) -> None:
-    for location in (folder, folder / MANIFEST):
-        if location.is_local and os.path.islink(location.url):
-            _refuse_links(location.parent, [location.name])
-
-
-def _refuse_links(folder: Location, links: list[str]) -> None:
-    if links:
-        raise RequestError(
-            f"{quote(folder / links[0])} is a symbolic link, and a version may hold none. "
-            "Put what it points to in its place, or delete it and run the version's recipe again."
-        )
-
-
 def find_version(lake: Location, version_id: str) -> Version | None:
     folder = version_folder(lake, version_id)
-    _refuse_linked(folder)
+    refuse_linked(folder)
     try:
         return Version(version_id, folder, read_manifest(folder / MANIFEST, version_id))
     except (FileNotFoundError, NotADirectoryError):
         return None
-
-
-def version_folder(lake: Location, version_id: str) -> Location:
-    if not re.fullmatch(VERSION_ID, version_id):
-        raise RequestError(f"{quote(version_id)} isn't a version id, which has 16 hexadecimal digits.")
-    return lake / f"{VERSIONS}/{version_id}"
 
 
 def latest_version(lake: Location) -> Version | None:
@@ -169,8 +236,9 @@ def named_version(lake: Location, name: str) -> Version:
     return versions[0]
 
 
-def open_version(location: Location, version: str | None = None) -> Version:
+def open_version(named: PathLike, version: str | None = None) -> Version:
     """Open a version of a lake, or the one whose folder or manifest this is."""
+    location = Location.parse(named)
     if location.name == LATEST_JSON or (location.name == LATEST and not location.is_local):
         location = location.parent if newest_commit(location.parent) else location
     folder = location.parent if location.name == MANIFEST else location
@@ -195,7 +263,7 @@ def open_version(location: Location, version: str | None = None) -> Version:
 def _in_folder(folder: Location, version: str | None) -> Version:
     if folder.is_local and os.path.islink(folder.url) and folder.parent.name != VERSIONS:
         folder = Location(os.path.realpath(folder.url))  # pins what `latest` points to now
-    _refuse_linked(folder)
+    refuse_linked(folder)
     manifest = read_manifest(folder / MANIFEST)
     if version is not None and not manifest.version.startswith(version.lower()):
         raise RequestError(f"{quote(folder)} is version {manifest.version}, not {quote(version)}.")

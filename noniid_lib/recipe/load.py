@@ -5,18 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.limits import MAX_RECIPE_BYTES
-from noniid_lib.recipe.model import Recipe
-from noniid_lib.recipe.text import Document, parse
-from noniid_lib.recipe.validation import validate
-from noniid_lib.schemes.union import merge_keys
-from noniid_lib.settings import lower_case
-from noniid_lib.storage.location import Location
+from noniid_lib.recipe.model import Recipe, Sources
+from noniid_lib.recipe.recipe_file import Document, parse
+from noniid_lib.schemes.registry import given_keys, merge_scheme
+from noniid_lib.settings import Settings
+from noniid_lib.storage.location import Location, PathLike
+from noniid_lib.validation import validate
 
-RecipeLike = Recipe | Mapping[str, Any] | str | os.PathLike[str]
+RecipeLike = Recipe | Mapping[str, Any] | PathLike
 
 _PATH_KEYS = ("source", "dest", "proportions_from")
 
@@ -43,26 +41,20 @@ def load_recipe(recipe: RecipeLike, **overrides: Any) -> Recipe:
     lines = {path: line for path, line in document.lines.items() if path[0] not in overrides}
     found = validate(Recipe, given, origin, lines, elsewhere=overrides)
     for key in found.sweep or ():
-        if key in overrides or key.removeprefix("scheme.") in scheme_mapping(overrides.get("scheme")).keys() - {"kind"}:
+        if key in overrides or key.removeprefix("scheme.") in given_keys(overrides.get("scheme")).keys() - {"kind"}:
             raise RequestError(f"{quote(key)} is both given and swept. Leave it out, or change sweep.")
     return found.model_copy(
         update={key: absolute(getattr(found, key), "" if key in overrides else folder) for key in _PATH_KEYS}
     )
 
 
-def merge_scheme(old: Any, new: Any) -> Any:
-    if isinstance(new, BaseModel):
-        return new
-    old, new = scheme_mapping(old), scheme_mapping(new) or new
-    same_kind = isinstance(new, dict) and lower_case(new.get("kind")) in (None, lower_case(old.get("kind")))
-    return merge_keys(old, new) if same_kind else new
+class _SourceAlone(Settings):
+    source: Sources
 
 
-def scheme_mapping(scheme: Any) -> dict[str, Any]:
-    """The keys that a scheme was given, in whichever form."""
-    if isinstance(scheme, BaseModel):
-        return scheme.model_dump(include={"kind", *scheme.model_fields_set}, exclude_none=True)
-    return {"kind": scheme} if isinstance(scheme, str) else dict(scheme) if isinstance(scheme, Mapping) else {}
+def load_source(paths: Any) -> Any:
+    """A source as a recipe would hold it."""
+    return absolute(validate(_SourceAlone, {"source": paths}).source)
 
 
 def absolute(paths: Any, folder: str = "") -> Any:

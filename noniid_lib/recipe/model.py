@@ -2,21 +2,30 @@
 
 import os
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
 
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.limits import MAX_CLASSES, MAX_FOLDS, MAX_SPLITS
 from noniid_lib.places import SERVER, TRAIN, UNSEEN
-from noniid_lib.schemes.base import LabelScheme
-from noniid_lib.schemes.union import Scheme, merge_keys, scheme_keys
-from noniid_lib.schemes.vertical import Vertical
+from noniid_lib.schemes.registry import Scheme, SchemeRecord, class_of, given_keys, merge_scheme
 from noniid_lib.settings import (
     Amount,
     Column,
     Columns,
     Count,
+    Effect,
     Fraction,
     NotPlacing,
     OpenFraction,
@@ -54,10 +63,10 @@ def _path(given: Any) -> Any:
 
 
 SplitName = Annotated[str, AfterValidator(_split_name)]
-Path = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
-Paths = Annotated[tuple[Path, ...], Field(min_length=1), BeforeValidator(listed, str | list[str])]
+PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
+PathTexts = Annotated[tuple[PathText, ...], Field(min_length=1), BeforeValidator(listed, str | list[str])]
 _BY_SPLIT = (Field(min_length=1, max_length=MAX_SPLITS), BeforeValidator(_distinct_splits))
-Sources = Paths | Annotated[dict[SplitName, Paths], *_BY_SPLIT]
+Sources = PathTexts | Annotated[dict[SplitName, PathTexts], *_BY_SPLIT]
 
 
 class Method(Settings):
@@ -107,14 +116,22 @@ class Method(Settings):
     group_column: Placing[Column | None] = Field(
         None, description="Rows that share its value stay on one device, in one split and one fold."
     )
-    proportions_from: Placing[Path | None] = Field(
+    proportions_from: Placing[PathText | None] = Field(
         None, description="A lake or version whose class-to-device proportions, or owners, are reused."
     )
 
     def placing(self) -> dict[str, Any]:
-        keys = {key: value for key, value in super().placing().items() if key in Method.model_fields}
+        """The keys that decide an old row's place, as JSON in one spelling."""
+        placing = {key for key, field in Method.model_fields.items() if Effect.PLACING in field.metadata} - {"scheme"}
+        keys = self.model_dump(mode="json", include=placing, exclude_none=True)
         names = {key: loose_name(keys[key]) for key in ("label", "group_column") if key in keys}
         return keys | names | {"scheme": self.scheme.placing(), "id_column": set(map(loose_name, self.id_column or ()))}
+
+    def record(self) -> dict[str, Any]:
+        """The keys that affect the result, as a manifest stores them."""
+        keys = self.model_dump(mode="json", include=Method.model_fields.keys() - {"scheme"}, exclude_none=True)
+        keys["scheme"] = self.scheme.record()
+        return {key: keys[key] for key in Method.model_fields if key in keys}
 
     @field_validator("holdout", mode="before", json_schema_input_type=dict[str, float] | float | None)
     @classmethod
@@ -146,19 +163,23 @@ class Method(Settings):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
+        self._check_scheme()
+        return self
+
+    def _check_scheme(self) -> None:
         for key, reason in self.scheme.refuses.items():
             if getattr(self, key) is not None:
                 raise ValueError(f"{key} does not go with the {self.scheme.kind} scheme: {reason}")
-        if self.output == "assignment" and self.columns and not isinstance(self.scheme, Vertical):
+        if self.output == "assignment" and self.columns and not self.scheme.divides_columns:
             raise ValueError("output: assignment writes no columns; leave columns out")
         if self.assignment == "multinomial":
-            if not isinstance(self.scheme, LabelScheme):
+            if not self.scheme.builds:
                 raise ValueError(f"assignment: multinomial does not go with the {self.scheme.kind} scheme")
             if self.group_column:
                 raise ValueError("assignment: multinomial draws single rows, so it can't keep group_column")
-        return self
 
 
+AnyMethod = TypeVar("AnyMethod", bound=Method)
 _OWN_KEYS = ((SERVER, "use server_holdout"), (UNSEEN, "use holdout_devices"))
 
 
@@ -168,7 +189,7 @@ class Recipe(Method):
     model_config = ConfigDict(defer_build=False)
 
     source: Sources = Field(description="A Parquet file, folder, glob, list or s3:// URL; or {train: ..., test: ...}.")
-    dest: Path = Field(description="The lake's folder or s3:// URL.")
+    dest: PathText = Field(description="The lake's folder or s3:// URL.")
     extend: bool | None = Field(
         None,
         description="Old rows keep their place. By default on with id_column, where a version agrees with the recipe. "
@@ -206,9 +227,8 @@ class Recipe(Method):
             first = next(iter(listed(values)), None)
             if name in Method.model_fields:
                 given = {name: first, **given}
-            elif name in scheme_keys(scheme):
-                own = scheme if isinstance(scheme, dict) else {"kind": scheme}
-                given = {**given, "scheme": own if name in own else merge_keys(own, {name: first})}
+            elif "kind" in (own := given_keys(scheme)) and name in class_of(own).model_fields.keys() - own.keys():
+                given = {**given, "scheme": merge_scheme(own, {name: first})}
         return given
 
     @property
@@ -226,6 +246,36 @@ class Recipe(Method):
         if isinstance(self.source, dict):
             check_source_splits(self, list(self.source))
         return self
+
+
+class StoredRecipe(Method):
+    """The recipe in a manifest. `recipe.seed` is typed, and `recipe["seed"]` is the JSON that is stored."""
+
+    scheme: SchemeRecord
+    source: Sources | None = None
+    """None for a table in memory."""
+    _stored: dict[str, Any] = PrivateAttr()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_stored(cls, given: Any, handler: Callable[[Any], Self]) -> Self:
+        recipe = handler(given)
+        if isinstance(given, dict):
+            recipe._stored = given
+        return recipe
+
+    def __getitem__(self, key: str) -> Any:
+        return self._stored[key]
+
+    def record(self) -> dict[str, Any]:
+        """As it was stored, since a version's id must not follow the defaults of a later release."""
+        return {key: value for key, value in self._stored.items() if key != "source"}
+
+    def with_source(self) -> dict[str, Any]:
+        return dict(self._stored)
+
+    def _check_scheme(self) -> None:
+        """That was done as the version was made, by a scheme whose code may not be at hand."""
 
 
 def check_source_splits(method: Method, names: list[str]) -> None:

@@ -12,9 +12,9 @@ from pydantic_core import to_jsonable_python
 from noniid_lib.errors import RequestError, quote, suggestion
 from noniid_lib.limits import MAX_SWEEP
 from noniid_lib.places import TRAIN
-from noniid_lib.recipe.load import merge_scheme, scheme_mapping
 from noniid_lib.recipe.model import Method, Recipe
-from noniid_lib.recipe.validation import validate
+from noniid_lib.schemes.registry import given_keys, merge_scheme
+from noniid_lib.validation import validate
 
 
 def expand(recipe: Recipe) -> dict[str, Recipe]:
@@ -31,7 +31,7 @@ def expand(recipe: Recipe) -> dict[str, Recipe]:
         raise RequestError(f"sweep has {runs:,} combinations, and the limit is {MAX_SWEEP:,}. Split it up.")
     recipes: dict[str, Recipe] = {}
     for values in itertools.product(*recipe.sweep.values()):
-        given = recipe.model_dump(exclude={"sweep"}) | {"scheme": scheme_mapping(recipe.scheme)}
+        given = recipe.model_dump(exclude={"sweep", "scheme"}) | {"scheme": given_keys(recipe.scheme)}
         for path, value in sorted(zip(paths, values, strict=True), key=lambda pair: len(pair[0])):
             given = _with(given, path, value)
         one = validate(Recipe, given, "sweep")

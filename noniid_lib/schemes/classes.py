@@ -11,7 +11,7 @@ from noniid_lib.arrays import Ints
 from noniid_lib.counts.floors import check_class_floors, check_enough_rows
 from noniid_lib.counts.plan import Demand, Plan
 from noniid_lib.counts.table import Table
-from noniid_lib.errors import InfeasibleError
+from noniid_lib.errors import InfeasibleError, counted
 from noniid_lib.notes import Note
 from noniid_lib.schemes.class_sets import by_frequency, fitted_to
 from noniid_lib.schemes.sized import MIN_PER_CLASS_HELP, AlphaScheme
@@ -31,6 +31,20 @@ class Classes(AlphaScheme):
         description="How device i gets its classes: at random; in rotation, from class i on; "
         "or first-fixed, which is class i and the rest at random.",
     )
+
+    def describe(self) -> str:
+        choice = {
+            "random": "chosen at random",
+            "rotation": "consecutive ones, in rotation",
+            "first-fixed": "class i for device i and any others at random",
+        }[self.choice]
+        shared = (
+            "evenly" if self.alpha is self.hellinger is None else f"in Dirichlet proportions with {self.alpha_text}"
+        )
+        return (
+            f"Each device was given {counted(self.classes_per_device, 'class')}, {choice}, and each class was shared "
+            f"among its devices {shared}{', before scaling to the device sizes' if self.sizes else ''}."
+        )
 
     def build(self, demand: Demand, rng: np.random.Generator) -> Plan:
         devices, each, classes = self.count, self.classes_per_device, demand.classes

@@ -23,6 +23,14 @@ class Dirichlet(AlphaScheme):
             raise ValueError("give only one of cap and sizes: cap evens out sizes that are left free")
         return self
 
+    def describe(self) -> str:
+        cap = " A device that had reached the mean size received no further classes." if self.cap else ""
+        scaled = " The draw was then scaled to the device sizes." if self.sizes else ""
+        return (
+            "Each class was shared among the devices in proportions drawn from a symmetric Dirichlet distribution "
+            f"with {self.alpha_text}.{cap}{scaled}"
+        )
+
     def build(self, demand: Demand, rng: np.random.Generator) -> Plan:
         logs = self.draw(self.every_cell(demand), rng)
         if self.cap:

@@ -24,6 +24,15 @@ class DirichletMix(AlphaScheme):
         "prior from Dir(alpha · the classes' frequencies), as Hsu et al. do.",
     )
 
+    def describe(self) -> str:
+        law = (
+            "Dir(α·p), where p holds the class frequencies," if self.concentration == "prior" else "a symmetric Dir(α)"
+        )
+        return (
+            f"Each device drew its class mix from {law} with {self.alpha_text}, and the mixes were scaled to meet both "
+            f"the class counts and {'the' if self.sizes else 'equal'} device sizes."
+        )
+
     def build(self, demand: Demand, rng: np.random.Generator) -> Plan:
         prior = demand.counts / demand.rows if self.concentration == "prior" else 1.0
         logs = self.draw(self.every_cell(demand), rng, prior)

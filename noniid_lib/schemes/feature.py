@@ -1,21 +1,26 @@
 """Skew along a numeric column."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from noniid_lib.arrays import Floats, Ints, run_starts
-from noniid_lib.errors import RequestError, quote
-from noniid_lib.schemes.base import BaseScheme
-from noniid_lib.schemes.sizes import SIZES_HELP, Sizes, count_devices
+from noniid_lib.arrays import Floats, Ints, count_by, run_starts
+from noniid_lib.counts.plan import Demand, first_feasible
+from noniid_lib.errors import RequestError, named, quote
+from noniid_lib.notes import Note
+from noniid_lib.schemes.base import Placement, RowScheme, RowsToPlace
+from noniid_lib.schemes.sizes import SIZES_HELP, DeviceSizes, Sizes, count_devices, device_sizes
 from noniid_lib.settings import Column, DeviceCount, Fraction
 
 
-class Feature(BaseScheme):
+class Feature(RowScheme):
     """Order the rows by a numeric column, blurred by noise, and cut them into devices."""
 
+    number_columns = ("column",)
+    numbered_in_order = True
     refuses: ClassVar[Mapping[str, str]] = {
         "proportions_from": "it has no class proportions to reuse. Give both files as source: {train, test}"
     }
@@ -31,7 +36,38 @@ class Feature(BaseScheme):
         count_devices(self.devices, self.sizes)
         return self
 
-    def place(self, values: Floats, train: Ints, sizes: Ints, rng: np.random.Generator) -> Ints:
+    def describe(self) -> str:
+        noise = f", blurred by noise to a strength of {self.strength:g} (0 is a random order and 1 is sorted),"
+        return (
+            f"The rows were ordered by the column {named(self.column)}{noise if self.strength < 1 else ''} and cut "
+            f"into consecutive ranges{'' if self.sizes else ' of equal size'}, one for each device."
+        )
+
+    def place(self, rows: RowsToPlace, rng: np.random.Generator) -> Placement:
+        devices, values, train = count_devices(self.devices, self.sizes), rows.keys.numbers["column"], rows.train
+        total, nothing = int(np.count_nonzero(train)), np.zeros(devices, np.int64)
+
+        def sized(demand: Demand) -> DeviceSizes:
+            demand = replace(demand, unlabelled=0)  # all rows count here, labelled or not
+            return device_sizes(self.sizes, total, demand.device_floors(nothing), rng)
+
+        sizes = first_feasible(sized, rows.demands) if rows.demands else device_sizes(self.sizes, total, nothing, rng)
+        notes, valued = sizes.notes, ~np.isnan(values)
+        if missing := len(values) - int(np.count_nonzero(valued)):
+            text = f"{missing:,} rows have no value in {quote(self.column)}, and follow device sizes."
+            notes += (Note("feature", text, missing),)
+        if rows.keys.groups is None:
+            return Placement(self._cut(values, train.view(np.uint8), sizes.rows, rng), devices, notes)
+        group, groups = rows.keys.groups.codes, len(rows.keys.groups.values)
+        with np.errstate(invalid="ignore"):
+            means = np.bincount(group[valued], values[valued], groups) / count_by(group[valued], groups)
+        weight = count_by(group[train], groups)
+        device = self._cut(means, weight, sizes.rows, rng)
+        off = int(np.abs(np.bincount(device, weight, devices) - sizes.rows).sum()) // 2
+        notes += (Note("groups", f"Whole groups leave device sizes {off:,} rows off the plan.", off),)
+        return Placement(device[group], devices, notes)
+
+    def _cut(self, values: Floats, train: Ints, sizes: Ints, rng: np.random.Generator) -> Ints:
         """The device of each row or group, given its value and its rows in the train source.
 
         Only train rows fill a device, so the other sources are cut at the same values.

@@ -13,8 +13,13 @@ class Iid(SizedScheme):
     """Give every device the same mix of classes, in equal sizes or those of `sizes`."""
 
     needs_label: ClassVar[bool] = False
+    numbered_in_order = True
 
     kind: Literal["iid"] = "iid"
+
+    def describe(self) -> str:
+        sizes = "" if self.sizes else " to devices of equal size"
+        return f"Rows were dealt at random{sizes}, with any classes in the same mix on every device, up to rounding."
 
     def build(self, demand: Demand, rng: np.random.Generator) -> Plan:
         _, classes = self.every_cell(demand)

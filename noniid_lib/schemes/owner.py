@@ -2,46 +2,35 @@
 
 import heapq
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from noniid_lib.arrays import Ints, run_starts
-from noniid_lib.errors import InfeasibleError, RequestError, quote
+from noniid_lib.arrays import Bools, Ints, count_by, run_starts
+from noniid_lib.errors import InfeasibleError, RequestError, counted, listing, named, quote
 from noniid_lib.limits import MAX_DEVICES
 from noniid_lib.notes import Note
 from noniid_lib.places import NOWHERE
 from noniid_lib.randomness import shuffled_by
-from noniid_lib.schemes.base import BaseScheme
-from noniid_lib.settings import Amount, Column, DeviceCount, PositiveCount, amount_of
+from noniid_lib.row_keys import Coded, Keys
+from noniid_lib.schemes.base import Placement, RowScheme, RowsToPlace
+from noniid_lib.settings import Amount, Column, DeviceCount, PositiveCount, amount_of, amount_text
+
+if TYPE_CHECKING:
+    import polars as pl
 
 UNDECIDED = -2
 """The device of an owner that is new or too small, and may yet get one. NOWHERE is for those not sampled."""
 
 
-@dataclass(frozen=True, eq=False)
-class Owners:
-    """One entry for each owner of the source, in all but the last two."""
-
-    size: Ints
-    """Its rows in the train source, or in the others if it has none there."""
-    train: Ints
-    """Its rows in the train source that are not the server's."""
-    rows: Ints
-    """The same in all sources."""
-    known: Ints
-    """The device that an earlier version gave it."""
-    earlier: Ints
-    """The devices of all owners that the earlier version knew, absent ones too."""
-    devices: int
-    """How many devices that version had."""
-
-
-class Owner(BaseScheme):
+class Owner(RowScheme):
     """Give each owner, such as a writer or a hospital, a device, or pack whole owners into devices."""
 
+    owner_columns = ("column",)
+    moves_old_rows = True
+    lends_groups = "never"
+    fewer_devices = "raise min_owner_rows or pack owners into devices"
     implied: ClassVar[Mapping[str, Any]] = {"packing": "rows"}
 
     kind: Literal["owner"] = "owner"
@@ -59,14 +48,70 @@ class Owner(BaseScheme):
             raise ValueError("packing needs devices")
         return self
 
-    def place(self, owners: Owners, rng: np.random.Generator) -> tuple[Ints, int, tuple[Note, ...]]:
-        """Each owner's device, and the number of devices."""
-        train, rows, devices, device = owners.train, owners.rows, owners.devices, owners.known.copy()
-        small = (device == UNDECIDED) & (owners.size < (self.min_owner_rows or 1))
+    def describe(self) -> str:
+        how = f"whole owners were packed into devices so as to even out their numbers of {self.packing or 'rows'}"
+        text = f"The column {named(self.column)} named each row's owner, and "
+        text += f"{how}." if self.devices else "each owner formed one device."
+        if self.min_owner_rows:
+            text += f" Owners with fewer than {counted(self.min_owner_rows, 'row')} were dropped."
+        return text + (f" A random sample of {amount_text(self.sample, 'owners')} was kept." if self.sample else "")
+
+    def place(self, rows: RowsToPlace, rng: np.random.Generator) -> Placement:
+        from noniid_lib.keyed import keyed, look_up, with_absent
+
+        column, stored = rows.keys.owners["column"], rows.earlier_owners
+        owners = keyed(column.values)
+        found = np.full(owners.height, -1) if stored is None else look_up(owners, stored, "the owner column")
+        earlier = np.zeros(0, np.int32) if stored is None else stored["device"].to_numpy()
+        device = np.append(earlier, np.int32(UNDECIDED))[found]
+        masks = rows.train, rows.on_devices, rows.keys.origin == 0
+        train, shared, own = (count_by(column.codes[mask], owners.height) for mask in masks)
+        small = (device == UNDECIDED) & (np.where(own > 0, own, shared) < (self.min_owner_rows or 1))
+        devices, notes = self._place_new(device, small, train, shared, earlier, rows.earlier_devices, rng)
+
+        trained = np.zeros(devices, bool)
+        trained[device[(device >= 0) & (train > 0)]] = True
+        if idle := devices - int(trained.sum()):
+            notes += (Note("owners", f"{idle:,} devices have no train rows: their owners have none."),)
+        decided = with_absent(owners.with_columns(device=device).filter(device != UNDECIDED), stored, found)
+        of_row = np.maximum(device, NOWHERE)[column.codes]
+        if rows.keys.groups is not None:
+            self._check_groups(rows.keys.groups, of_row, rows.on_devices)
+        return Placement(of_row, devices, notes, trained, decided)
+
+    def recall_owners(self, keys: Keys, device: Ints) -> "pl.DataFrame":
+        from noniid_lib.keyed import keyed
+
+        column = keys.owners["column"]
+        of_owner = np.full(len(column.values), NOWHERE, np.int32)
+        np.maximum.at(of_owner, column.codes, device)
+        # An owner without a device may be too small as yet. One that was passed over can be told only by sample.
+        return keyed(column.values).with_columns(device=of_owner).filter((of_owner >= 0) | bool(self.sample))
+
+    def _check_groups(self, groups: Coded, device: Ints, shared: Bools) -> None:
+        from noniid_lib.texts import texts
+
+        kept = shared & (device >= 0)
+        code, device = groups.codes[kept], device[kept]
+        home = np.empty(len(groups.values), np.int32)
+        home[code] = device
+        if len(torn := np.unique(code[home[code] != device])):
+            raise RequestError(
+                f"{len(torn):,} groups of group_column, such as {listing(texts(groups.values.gather(torn[:3])))}, have "
+                f"owners in {quote(self.column)} on different devices. Leave it out, or make the groups the owners."
+            )
+
+    def _place_new(
+        self, device: Ints, small: Bools, train: Ints, rows: Ints, earlier: Ints, devices: int, rng: np.random.Generator
+    ) -> tuple[int, tuple[Note, ...]]:
+        """Fill in the `device` of each owner that is new, given its rows, and return how many devices there are now.
+
+        `earlier` has the devices of all owners that an earlier version knew, absent ones too.
+        """
         new: Ints = np.flatnonzero((device == UNDECIDED) & ~small & (rows > 0))
         if self.sample:
             device[new] = NOWHERE
-            new = self._sample(self.sample, new, owners.earlier, rng)
+            new = self._sample(self.sample, new, earlier, rng)
         trained = new[train[new] > 0]
         if not devices and len(trained) < (self.devices or 1):
             raise InfeasibleError(
@@ -93,7 +138,7 @@ class Owner(BaseScheme):
             for gone, why in reasons
             if (lost := int(rows[gone].sum()))
         )
-        return device, devices, notes
+        return devices, notes
 
     def _sample(self, sample: float, new: Ints, earlier: Ints, rng: np.random.Generator) -> Ints:
         wanted = amount_of(sample, len(new) + len(earlier))

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 from noniid_lib.arrays import Floats
 from noniid_lib.counts.plan import Demand
 from noniid_lib.counts.table import Table
-from noniid_lib.errors import InfeasibleError, RequestError, listing
+from noniid_lib.errors import InfeasibleError, RequestError, counted, listing, series
 from noniid_lib.schemes.base import LabelScheme, Programme
 from noniid_lib.schemes.class_sets import by_frequency, every_combination, sets_to_try
 from noniid_lib.schemes.qp_programme import QpProgramme
@@ -44,6 +44,7 @@ class Qp(LabelScheme):
 
     tunable: ClassVar[tuple[str, float, float]] = ("spread", 0.001, 100.0)
     implied: ClassVar[Mapping[str, Any]] = {"spread": 1}
+    alternatives = (("spread", "hellinger"), ("copies", "devices"))
     former_defaults: ClassVar[Mapping[str, Any]] = {"target_shares": "random"}
 
     kind: Literal["qp"] = "qp"
@@ -117,10 +118,31 @@ class Qp(LabelScheme):
         floors, sizes = Sizing(demand, self.sizes, self.min_per_class, refit, rng).allot(sets)
         return QpProgramme(floors, self._targets(floors, matrix, rng), sizes, demand.counts, floor, self.solver)
 
+    def describe(self) -> str:
+        widths = [str(width) for width in dict.fromkeys(self._widths())]
+        held = widths and f"{series(widths, 'or')} {'class' if widths == ['1'] else 'classes'}"
+        if not held:
+            sets = "A given matrix set the classes that each device may hold."
+        elif self._devices():
+            sets = f"Each device was allowed {held}, chosen according to class frequency."
+        else:
+            sets = f"Every combination of {held} was given to {counted(self.copies or 1, 'device')}."
+        names = {"normalised": "random, normalised", "random": "random", "even": "even"}
+        targets = names[self.target_shares] if isinstance(self.target_shares, str) else "the given"
+        factor = "a factor found by search" if self.spread is None else f"{self.spread:g}"
+        spread = (
+            "" if self.spread is self.hellinger is None else f", whose distance from even shares was scaled by {factor}"
+        )
+        sizes = "" if self.sizes else " Planned device sizes were as even as the class sets allow."
+        return (
+            f"{sets} Following Torra's construction, class shares were found by a quadratic programme that meets the "
+            f"class counts and device sizes at the least squared distance from {targets} target shares{spread}.{sizes}"
+        )
+
     def placing(self) -> dict[str, Any]:
         devices = self._devices()
         count = {"devices": devices, "copies": None if devices else self.copies or 1}
-        return super().placing() | count | {"classes_per_device": self._widths()}
+        return super().placing() | count | {"classes_per_device": list(self._widths())}
 
     def _widths(self) -> tuple[int, ...]:
         given = self.classes_per_device

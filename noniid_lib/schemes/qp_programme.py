@@ -9,17 +9,17 @@ import xxhash
 from noniid_lib.arrays import Bools, Floats, Ints
 from noniid_lib.counts.plan import Plan
 from noniid_lib.counts.table import Table
+from noniid_lib.schemes.base import Programme
 from noniid_lib.schemes.sizes import DeviceSizes
-from noniid_lib.solver.check import is_optimal
 from noniid_lib.solver.problem import Problem
-from noniid_lib.solver.solve import Solver, solve
+from noniid_lib.solver.solve import Solver, is_optimal, solve
 
 _ALGORITHM = 1
 """Raise this when the meaning or layout of a solution changes, so that cached ones are passed over."""
 
 
 @dataclass(frozen=True, eq=False)
-class QpProgramme:
+class QpProgramme(Programme):
     """Floors are handed out first, and the solver shares out the rest. That shift leaves Eq. 7 as it was."""
 
     floors: Table

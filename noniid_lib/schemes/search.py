@@ -3,24 +3,27 @@
 from collections.abc import Callable
 from itertools import pairwise
 from math import exp, log
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
 
 from noniid_lib.errors import RequestError
 from noniid_lib.notes import Note
-from noniid_lib.schemes.base import LabelScheme
+
+Tuned = TypeVar("Tuned", bound=BaseModel)
 
 TOLERANCE = 0.01
 _AIM = 0.002
 _CALLS = 60
 
 
-def tune(scheme: LabelScheme, measure: Callable[[LabelScheme], float]) -> tuple[LabelScheme, Note]:
+def tune(scheme: Tuned, measure: Callable[[Tuned], float]) -> tuple[Tuned, tuple[Note, ...]]:
     """A copy of the scheme with its `tunable` field set, in place of `hellinger`, to give that distance."""
     tuned: Any = scheme
     goal, (field, low, high) = tuned.hellinger, tuned.tunable
     found: dict[float, float] = {}
 
-    def with_setting(setting: float) -> LabelScheme:
+    def with_setting(setting: float) -> Tuned:
         return scheme.model_copy(update={field: setting, "hellinger": None})
 
     def miss(position: float) -> float:
@@ -42,7 +45,7 @@ def tune(scheme: LabelScheme, measure: Callable[[LabelScheme], float]) -> tuple[
             f"{most:.3f}{jumps}. Ask for a distance that can be had, or change the seed or the scheme."
         )
     text = f"{field} {best:g} gives a Hellinger distance of {found[best]:.3f}, for the {goal:g} asked for."
-    return with_setting(best), Note("search", text)
+    return with_setting(best), (Note("search", text),)
 
 
 def _search(miss: Callable[[float], float]) -> None:

@@ -79,6 +79,7 @@ class AlphaScheme(SizedScheme):
 
     tunable: ClassVar[tuple[str, float, float]] = ("alpha", 1e-4, 1e5)
     needs_alpha: ClassVar[bool] = True
+    alternatives = (("alpha", "hellinger"),)
 
     alpha: Positive | None = Field(
         None, ge=1e-9, le=1e12, description="The Dirichlet concentration. Smaller values give more skew."
@@ -94,6 +95,10 @@ class AlphaScheme(SizedScheme):
         if self.alpha is None and self.hellinger is None and self.needs_alpha:
             raise ValueError("give alpha, or hellinger to have it found")
         return self
+
+    @property
+    def alpha_text(self) -> str:
+        return "α found by search" if self.alpha is None else f"α = {self.alpha:g}"
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator, prior: Floats | float = 1.0) -> Floats:
         """Log weights that are Dir(alpha · prior) once normalised."""

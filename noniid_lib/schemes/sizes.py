@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Discriminator, Field, Tag
@@ -17,6 +17,8 @@ from noniid_lib.settings import Positive, Settings
 
 
 class Law(Settings):
+    wording: ClassVar[str]
+
     kind: str
 
     @abstractmethod
@@ -25,7 +27,7 @@ class Law(Settings):
 
 
 class Linear(Law):
-    """Device i has a size in proportion to i + 1."""
+    wording = "proportional to i + 1 for device i"
 
     kind: Literal["linear"] = "linear"
 
@@ -34,7 +36,7 @@ class Linear(Law):
 
 
 class Square(Law):
-    """Device i has a size in proportion to (i + 1)²."""
+    wording = "proportional to (i + 1)² for device i"
 
     kind: Literal["square"] = "square"
 
@@ -43,7 +45,7 @@ class Square(Law):
 
 
 class Exponential(Law):
-    """Device i has a size in proportion to exp(rate · i)."""
+    wording = "proportional to exp({rate:g}·i) for device i"
 
     kind: Literal["exponential"] = "exponential"
     rate: Positive = Field(1.0, le=1000, description="The growth from one device to the next.")
@@ -53,7 +55,7 @@ class Exponential(Law):
 
 
 class Power(Law):
-    """Device i has a size in proportion to (i + 1) ^ −exponent: Zipf's law."""
+    wording = "proportional to (i + 1)^−{exponent:g} for device i"
 
     kind: Literal["power"] = "power"
     exponent: Positive = Field(1.0, le=1000, description="Larger values give more uneven sizes.")
@@ -63,7 +65,7 @@ class Power(Law):
 
 
 class LogNormal(Law):
-    """Sizes are drawn from a log-normal distribution."""
+    wording = "drawn from a log-normal distribution with σ = {sigma:g}"
 
     kind: Literal["lognormal"] = "lognormal"
     sigma: Positive = Field(1.0, le=1000, description="The standard deviation of the sizes' logarithms.")
@@ -73,7 +75,7 @@ class LogNormal(Law):
 
 
 class DirichletSizes(Law):
-    """Sizes are drawn from a symmetric Dirichlet distribution."""
+    wording = "drawn from a symmetric Dirichlet distribution with concentration {alpha:g}"
 
     kind: Literal["dirichlet"] = "dirichlet"
     alpha: Positive = Field(1.0, ge=1e-9, le=1e12, description="Smaller values give more uneven sizes.")
@@ -120,6 +122,16 @@ Sizes = Annotated[
     BeforeValidator(_spell_law),
 ]
 SIZES_HELP = "Relative device sizes: a list, or a law such as {kind: lognormal, sigma: 1}."
+
+
+def describe_sizes(sizes: object) -> str | None:
+    if isinstance(sizes, Law):
+        return sizes.wording.format(**dict(sizes))
+    if not isinstance(sizes, tuple):
+        return None
+    if len(sizes) > 12:
+        return f"proportional to given weights from {min(sizes):g} to {max(sizes):g}"
+    return "in the ratio " + ":".join(f"{size:g}" for size in sizes)
 
 
 @dataclass(frozen=True, eq=False)

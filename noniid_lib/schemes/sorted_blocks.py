@@ -8,7 +8,7 @@ from pydantic import Field
 from noniid_lib.arrays import run_starts
 from noniid_lib.counts.plan import Demand, Plan
 from noniid_lib.counts.table import Table
-from noniid_lib.errors import InfeasibleError
+from noniid_lib.errors import InfeasibleError, counted
 from noniid_lib.schemes.sized import SizedScheme
 from noniid_lib.settings import PositiveCount
 
@@ -18,6 +18,12 @@ class SortedBlocks(SizedScheme):
 
     kind: Literal["sorted-blocks"] = "sorted-blocks"
     blocks_per_device: PositiveCount = Field(2, description="The number of blocks that each device gets.")
+
+    def describe(self) -> str:
+        return (
+            "The rows were sorted by label and cut into blocks, and each device was dealt "
+            f"{counted(self.blocks_per_device, 'block')} at random."
+        )
 
     def build(self, demand: Demand, rng: np.random.Generator) -> Plan:
         devices, each = self.count, self.blocks_per_device

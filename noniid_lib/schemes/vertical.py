@@ -7,16 +7,18 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from noniid_lib.counts.rounding import apportion
-from noniid_lib.errors import InfeasibleError, RequestError, listing
+from noniid_lib.errors import InfeasibleError, RequestError, counted, listing, named, series
 from noniid_lib.limits import MAX_VERTICAL_DEVICES
-from noniid_lib.schemes.base import BaseScheme
-from noniid_lib.schemes.sizes import Sizes, count_devices, size_weights
+from noniid_lib.schemes.base import Placement, RowScheme, RowsToPlace
+from noniid_lib.schemes.sizes import Sizes, count_devices, describe_sizes, size_weights
 from noniid_lib.settings import Column, Columns, Count, DeviceCount, NotPlacing, PositiveCount, loose_name
 
 
-class Vertical(BaseScheme):
+class Vertical(RowScheme):
     """Deal the columns among the devices, each of which holds every row."""
 
+    divides_columns = True
+    numbered_in_order = True
     refuses: ClassVar[Mapping[str, str]] = {
         "proportions_from": "it shares out columns, not classes",
         "holdout_devices": "every device holds every row. Use holdout",
@@ -61,7 +63,28 @@ class Vertical(BaseScheme):
         named = [sorted(map(loose_name, names or ())) for names in (self.shared_columns, *(self.device_columns or ()))]
         return super().placing() | {"devices": self.count, "shared_columns": named[0], "device_columns": named[1:]}
 
-    def deal(
+    def describe(self) -> str:
+        if self.device_columns:
+            how = "columns were assigned to devices by name"
+        elif self.columns_per_device:
+            how = (
+                f"each received {counted(self.columns_per_device, 'column')} at random, with overlap and none left out"
+            )
+        else:
+            how = "columns were dealt out " + (f"in numbers {describe_sizes(self.sizes)}" if self.sizes else "evenly")
+        shared = self.shared_columns and f" All devices hold {series([named(name) for name in self.shared_columns])}."
+        return f"The partition is vertical: every device holds every row, and {how}.{shared or ''}"
+
+    def place(self, rows: RowsToPlace, rng: np.random.Generator) -> Placement:
+        """The rows are placed once, as if on one device. The writer gives each device its columns of them."""
+        return Placement(np.zeros(len(rows), np.int32), 1)
+
+    def added_key(self, has_ids: bool) -> str | None:
+        if has_ids and self.row_key:
+            raise RequestError("id_column is the key to join on, so row_key has no use. Leave one out.")
+        return None if has_ids else self.row_key or "row"
+
+    def deal_columns(
         self,
         columns: Sequence[str],
         label: str | None,
@@ -69,7 +92,6 @@ class Vertical(BaseScheme):
         find: Callable[[str, str], str],
         rng: np.random.Generator,
     ) -> list[list[str]]:
-        """Each device's columns, in the source's order. `find` gives a name as the source spells it."""
         shared = {*ids, *(find(name, "shared_columns") for name in self.shared_columns or ())}
         features = [name for name in columns if name not in shared and name != label]
         if self.device_columns:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from noniid_lib.arrays import Bools, Floats, Ints, sum_by
-from noniid_lib.counts.flow import max_flow
+from noniid_lib.counts.max_flow import max_flow
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import listing
 from noniid_lib.solver.newton import newton

@@ -6,12 +6,13 @@ of a graph on the classes. Newton's method weighs cells 0 or 1, and the interior
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from noniid_lib.arrays import Floats
+from noniid_lib.arrays import Floats, conjugate_gradients
 from noniid_lib.solver.problem import Block, Problem
 
 _DENSE_CLASSES = 200
@@ -33,7 +34,7 @@ class Schur:
         """Few classes are solved directly. Many are iterated, until no residual exceeds the tolerance."""
         if self.classes <= _DENSE_CLASSES:
             return np.asarray(np.linalg.solve(self._dense, right), np.float64)
-        if not self.stalled and (found := self._conjugate_gradients(right, tolerance)) is not None:
+        if not self.stalled and (found := self._iterate(right, tolerance)) is not None:
             return found
         # Iteration is slow on long thin graphs, and those are the ones that factorise with little fill.
         self.stalled = True
@@ -60,22 +61,9 @@ class Schur:
             product += block.class_rows(shift)
         return product
 
-    def _conjugate_gradients(self, right: Floats, tolerance: float) -> Floats | None:
-        # SciPy has these few lines too, but importing it takes longer than most solves.
-        found, direction, residual, before = np.zeros(self.classes), np.zeros(self.classes), right.copy(), 1.0
-        for _ in range(max(100, self.classes // 4)):
-            if np.abs(residual).max() <= tolerance:
-                return found
-            scaled = residual / self._diagonal
-            now = float(residual @ scaled)
-            direction = scaled + now / before * direction
-            image = self._times(direction)
-            if (curvature := float(direction @ image)) <= 0:
-                break
-            found += now / curvature * direction
-            residual -= now / curvature * image
-            before = now
-        return None
+    def _iterate(self, right: Floats, tolerance: float) -> Floats | None:
+        steps = islice(conjugate_gradients(self._times, right, self._diagonal), max(100, self.classes // 4))
+        return next((found for found, residual, _ in steps if np.abs(residual).max() <= tolerance), None)
 
     @cached_property
     def _factors(self) -> Callable[[Floats], Floats]:

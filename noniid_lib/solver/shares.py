@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from noniid_lib.arrays import Floats
-from noniid_lib.counts.flow import max_flow
+from noniid_lib.counts.max_flow import max_flow
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import InfeasibleError, RequestError, listing, quote
 from noniid_lib.solver.feasible import describe_crowding

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from noniid_lib.errors import RequestError, listing, quote, suggestion
+from noniid_lib.recipe.model import AnyMethod
+from noniid_lib.settings import loose_name
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from noniid_lib.source.base import Source
+    from noniid_lib.source.interface import Source
 
 
 def find_column(name: str, names: Sequence[str], key: str) -> str:
@@ -53,9 +55,25 @@ def _head(name: str, names: Sequence[str]) -> str | None:
 def _matches(name: str, names: Sequence[str]) -> list[str]:
     if name in names:
         return [name]
-    loose = _loose(name)
-    return [other for other in names if _loose(other) == loose]
+    loose = loose_name(name)
+    return [other for other in names if loose_name(other) == loose]
 
 
-def _loose(name: str) -> str:
-    return " ".join(name.replace("\ufeff", "").casefold().split())
+def respell(method: AnyMethod, source: Source) -> AnyMethod:
+    """The method with names as the source spells them, so that a stray capital gives the same version."""
+
+    def spelt(name: str | None, key: str) -> str | None:
+        # A name with a dot may be a field of a struct, which loading resolves.
+        return name if name is None or "." in name else find_column(name, source.names, key)
+
+    scheme = method.scheme
+    chosen = {find_column(name, source.names, "columns") for name in method.columns or ()}
+    return method.model_copy(
+        update={
+            "scheme": scheme.model_copy(update={key: spelt(name, key) for key, name in scheme.column_keys.items()}),
+            "label": spelt(method.label, "label"),
+            "group_column": spelt(method.group_column, "group_column"),
+            "id_column": tuple(dict.fromkeys(spelt(name, "id_column") for name in method.id_column or ())) or None,
+            "columns": tuple(name for name in source.names if name in chosen) or None,
+        }
+    )

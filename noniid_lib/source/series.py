@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 
 from noniid_lib.errors import RequestError, printable, quote
-from noniid_lib.source.panics import panics_as_errors
+from noniid_lib.polars_guards import panics_as_errors
 
 TEXT = (pa.string(), pa.large_string(), pa.string_view())
 

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+PathLike = str | os.PathLike[str]
+"""A path or URL. A Location, a Version and Shards all serve as one."""
+
+
 class Entry(NamedTuple):
     """A file as a listing saw it."""
 
@@ -48,6 +52,9 @@ class Location:
         return cls(os.path.abspath(os.path.expanduser(text)))
 
     def __str__(self) -> str:
+        return self.url
+
+    def __fspath__(self) -> str:
         return self.url
 
     def __truediv__(self, relative: str) -> Location:

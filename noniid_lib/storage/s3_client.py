@@ -8,7 +8,7 @@ from random import SystemRandom
 from threading import Lock
 from typing import Any
 
-from noniid_lib.errors import RequestError, StaleRunError, printable, quote
+from noniid_lib.errors import RequestError, StaleRunError, needing, printable, quote
 
 CONNECTIONS = 32
 PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
@@ -41,10 +41,8 @@ def call(url: str, method: str, *args: Any, **kwargs: Any) -> Any:
 
 @lru_cache(maxsize=1)
 def _file_system(*_process_and_settings: object) -> Any:
-    try:
+    with needing("s3", "an s3:// location"):
         from s3fs import S3FileSystem
-    except ImportError:
-        raise RequestError("an s3:// location needs s3fs. Install it with: pip install 'noniid[s3]'") from None
     files = S3FileSystem(
         skip_instance_cache=True,
         use_listings_cache=False,

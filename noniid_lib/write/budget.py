@@ -1,17 +1,23 @@
-"""Sizing the writer's steps to a memory budget."""
+"""Where the writer runs, and sizing its steps to a memory budget."""
 
 from __future__ import annotations
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from noniid_lib.arrays import Ints, run_starts
+from noniid_lib.errors import needing
+from noniid_lib.recipe.model import Method, Recipe
 from noniid_lib.storage.location import Location
+from noniid_lib.threads import Map, in_threads
 
 _MB = 2**20
 _COLUMN_COST = 2048
@@ -39,7 +45,7 @@ def default_budget() -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Pace:
+class WriteSizes:
     """Rows move twice: a batch at a time into buckets of files, and then a bucket at a time into files.
 
     Both are small enough to be sorted within the processor's cache, and yet few enough that cutting every
@@ -55,7 +61,7 @@ class Pace:
     gather_threads: int
 
     @classmethod
-    def fit(cls, file_bytes: Ints, columns: int, budget: int, scratch: Location, spill_all: bool) -> Pace:
+    def fit(cls, file_bytes: Ints, columns: int, budget: int, scratch: Location, spill_all: bool) -> WriteSizes:
         total, cores = int(file_bytes.sum()), pa.cpu_count()
         held = max(budget // 4, (budget - _OVERHEAD) * 2 // 3)
         held = 0 if spill_all or total > 4 * held else held  # larger batches then save more than a few held ones
@@ -94,3 +100,41 @@ def _levels(bucket: Ints, fan_out: int) -> list[Ints]:
         depth += 1
     width = math.ceil(count ** (1 / depth))
     return [bucket // width**level for level in reversed(range(depth))]
+
+
+@dataclass(frozen=True)
+class Resources:
+    """How a write runs. None of it changes the result."""
+
+    memory: int | None = None
+    executor: str = "local"
+    scheduler: str | None = None
+
+    @classmethod
+    def of(cls, method: Method) -> Resources:
+        return cls(method.memory, method.executor, method.scheduler) if isinstance(method, Recipe) else cls()
+
+    @cached_property
+    def budget(self) -> int:
+        return self.memory or default_budget()
+
+    @property
+    def source_room(self) -> int:
+        """The memory that a source may keep the rows of small files in."""
+        return 0 if self.distributed else self.budget // 8
+
+    @property
+    def distributed(self) -> bool:
+        return self.executor == "dask"
+
+
+@contextmanager
+def executor(resources: Resources, *, start: bool = True) -> Iterator[Map]:
+    """Without `start`, threads stand in for a cluster that would have to be started on this machine."""
+    if not resources.distributed:
+        yield in_threads
+        return
+    with needing("dask", "executor: dask"):
+        from noniid_lib.write.cluster import on_cluster
+    with on_cluster(resources.scheduler, start) as run:
+        yield run

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from noniid_lib.arrow import Path, are_categorical, leaf_arrays
-from noniid_lib.source.logical import LogicalTypes, with_types
-from noniid_lib.source.metadata import with_true_metadata
+from noniid_lib.arrow import FieldPath, are_categorical, leaf_arrays
+from noniid_lib.source.metadata.entries import with_true_metadata
+from noniid_lib.source.parquet.logical import LogicalTypes, with_types
 from noniid_lib.threads import in_threads
-from noniid_lib.write.deltas import needing_statistics, suits_deltas
+from noniid_lib.whole_numbers import needing_statistics, suits_deltas
 
 _SLACK = 0.045
 """How much larger a version may be than its shards at their smallest, for leaving columns uncompressed."""
@@ -27,7 +27,7 @@ _ASSIGNMENT_BYTES = 1.25
 
 
 @dataclass(frozen=True)
-class Way:
+class ColumnEncoding:
     """How to store a leaf column. Arrow, polars, DuckDB, fastparquet and Spark read them all."""
 
     handicap: float
@@ -37,21 +37,21 @@ class Way:
     deltas: bool = False
 
 
-_WAYS = (
-    Way(1),
-    Way(1.01, deltas=True),
-    Way(1.1, dictionary=True),
-    Way(1, zstd=-1),
-    Way(1.02, zstd=1),
-    Way(1.15, zstd=1, dictionary=True),
+_CHOICES = (
+    ColumnEncoding(1),
+    ColumnEncoding(1.01, deltas=True),
+    ColumnEncoding(1.1, dictionary=True),
+    ColumnEncoding(1, zstd=-1),
+    ColumnEncoding(1.02, zstd=1),
+    ColumnEncoding(1.15, zstd=1, dictionary=True),
 )
 
 
 @dataclass(frozen=True)
 class Encoding:
-    ways: Mapping[str, Way]
+    ways: Mapping[str, ColumnEncoding]
     """By the leaf's path. Others are stored plain."""
-    stored_paths: Mapping[Path, str] = field(default_factory=dict)
+    stored_paths: Mapping[FieldPath, str] = field(default_factory=dict)
     """How Parquet spells the paths of the leaves that are stored as deltas."""
     logical_types: LogicalTypes = field(default_factory=dict)
 
@@ -61,20 +61,20 @@ class Encoding:
         plain = cls({})._leaves(sample)
         paths = [leaf.path_in_schema for leaf in plain]
         if len(set(paths)) < len(paths):  # a name with a dot spells the path of a struct's field
-            return cls(dict.fromkeys(paths, _WAYS[-1]))
+            return cls(dict.fromkeys(paths, _CHOICES[-1]))
         arrays = [leaf for name in sample.column_names for leaf in leaf_arrays(_whole(sample[name]), (name,))]
         whole = [path for path, (_, array) in zip(paths, arrays, strict=True) if suits_deltas(array)]
 
-        def attempt(way: Way) -> list[float]:
+        def attempt(way: ColumnEncoding) -> list[float]:
             ways = dict.fromkeys(whole if way.deltas else paths, way)
-            leaves = plain if way == _WAYS[0] or not ways else cls(ways)._leaves(sample)
+            leaves = plain if way == _CHOICES[0] or not ways else cls(ways)._leaves(sample)
             return [leaf.total_compressed_size * way.handicap + _CODEC_BYTES * bool(way.zstd) for leaf in leaves]
 
-        sizes = np.array(list(in_threads(attempt, _WAYS, pa.cpu_count())))
-        sizes[np.outer([way.deltas for way in _WAYS], np.isin(paths, whole, invert=True))] = np.inf
+        sizes = np.array(list(in_threads(attempt, _CHOICES, pa.cpu_count())))
+        sizes[np.outer([way.deltas for way in _CHOICES], np.isin(paths, whole, invert=True))] = np.inf
         # A categorical's list of categories, and their order, are stored only as its dictionary.
-        sizes[np.ix_([not way.dictionary for way in _WAYS], are_categorical(sample.schema))] = np.inf
-        quick = np.where([[way.zstd is None] for way in _WAYS], sizes, np.inf)
+        sizes[np.ix_([not way.dictionary for way in _CHOICES], are_categorical(sample.schema))] = np.inf
+        quick = np.where([[way.zstd is None] for way in _CHOICES], sizes, np.inf)
         gain = quick.min(axis=0) - sizes.min(axis=0)
         order = np.argsort(gain / quick.min(axis=0), kind="stable")
         compress = np.empty(len(paths), bool)
@@ -82,7 +82,7 @@ class Encoding:
             _SLACK * sizes.min(axis=0).sum() - _ASSIGNMENT_BYTES * len(sample), 0
         )
         chosen = np.where(compress, sizes.argmin(axis=0), quick.argmin(axis=0))
-        ways = {path: _WAYS[number] for path, number in zip(paths, chosen, strict=True)}
+        ways = {path: _CHOICES[number] for path, number in zip(paths, chosen, strict=True)}
         return cls(ways, {leaf: path for path, (leaf, _) in zip(paths, arrays, strict=True) if ways[path].deltas})
 
     def encode(self, table: pa.Table, declared: pa.Schema | None = None) -> pa.Buffer:
@@ -106,7 +106,11 @@ class Encoding:
             for leaf, array in leaf_arrays(_whole(table[name]), (name,))
             if leaf in self.stored_paths and not suits_deltas(array)
         ]
-        return replace(self, ways={**self.ways, **dict.fromkeys(unsuited, Way(1, zstd=1))}) if unsuited else self
+        return (
+            replace(self, ways={**self.ways, **dict.fromkeys(unsuited, ColumnEncoding(1, zstd=1))})
+            if unsuited
+            else self
+        )
 
     @cached_property
     def _options(self) -> dict[str, Any]:

@@ -9,15 +9,15 @@ from itertools import groupby, pairwise, starmap
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from noniid_lib.arrays import Ints, run_offsets, run_starts, stable_order
 from noniid_lib.arrow import take, to_arrow, to_numpy
 from noniid_lib.storage.location import Location
-from noniid_lib.write.narrow import narrowed, widened
 
 
 @dataclass(frozen=True, eq=False)
-class Store:
+class SortedRows:
     """Narrowed rows. Two last columns give each row's rank, and its file within its bucket."""
 
     rows: pa.Table | Location
@@ -34,7 +34,7 @@ class Store:
 class Batch:
     """Rows sorted by bucket."""
 
-    store: Store
+    store: SortedRows
     first: int
     """The number of its first bucket."""
     rows: Ints
@@ -44,7 +44,7 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False)
-class Parcel:
+class BucketParts:
     """Where to find rows of one bucket."""
 
     files: range
@@ -54,7 +54,7 @@ class Parcel:
     spans: Ints
     """A start and a stop in each."""
 
-    def fetch(self, stores: Sequence[Store], schema: pa.Schema) -> tuple[pa.Table, Ints, Ints]:
+    def fetch(self, stores: Sequence[SortedRows], schema: pa.Schema) -> tuple[pa.Table, Ints, Ints]:
         """The rows, their ranks, and their files within the bucket."""
         own = [stores[at] for at in self.stores.tolist()]
         parts = [store.part(*span) for store, span in zip(own, self.spans.tolist(), strict=True)]
@@ -62,11 +62,11 @@ class Parcel:
         *columns, rank, file = widened(parts, np.array([store.bases for store in own]), kinds)
         return pa.Table.from_arrays(columns, schema=schema), to_numpy(rank), to_numpy(file)
 
-    def cut(self, rows: int) -> list[Parcel]:
+    def cut(self, rows: int) -> list[BucketParts]:
         """In parts of about so many rows."""
         edges = [0, *(np.flatnonzero(np.diff(run_starts(self.rows)[:-1] // rows)) + 1), len(self.rows)]
         parts = starmap(slice, pairwise(edges))
-        return [Parcel(self.files, self.stores[part], self.rows[part], self.spans[part]) for part in parts]
+        return [BucketParts(self.files, self.stores[part], self.rows[part], self.spans[part]) for part in parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,23 +92,25 @@ class Buckets:
         table = table.append_column("rank", to_arrow(rank))
         table, bases = narrowed(table.append_column("file", to_arrow(self._offsets.take(file, mode="clip"))))
         rows = np.bincount(bucket, minlength=last + 1)[first:].copy()
-        return Batch(Store(take(table, order), bases), first, rows, run_starts(rows))
+        return Batch(SortedRows(take(table, order), bases), first, rows, run_starts(rows))
 
-    def parcels(self, batches: Sequence[Batch]) -> list[Parcel]:
+    def parts_by_bucket(self, batches: Sequence[Batch]) -> list[BucketParts]:
         """One for each bucket that has rows. Batches over the same buckets must be neighbours."""
-        parcels, passed = [], 0
+        parts_by_bucket, passed = [], 0
         for first, group in groupby(batches, lambda batch: batch.first):
             alike = list(group)
             rows, bounds = np.array([batch.rows for batch in alike]), np.array([batch.bounds for batch in alike])
             for at in np.flatnonzero(rows.any(axis=0)).tolist():
                 files, filled = range(*self._firsts[first + at : first + at + 2]), np.flatnonzero(rows[:, at])
-                parcels.append(Parcel(files, filled + passed, rows[filled, at], bounds[filled, at : at + 2]))
+                parts_by_bucket.append(
+                    BucketParts(files, filled + passed, rows[filled, at], bounds[filled, at : at + 2])
+                )
             passed += len(alike)
-        return parcels
+        return parts_by_bucket
 
 
 @dataclass(eq=False)
-class Depot:
+class BatchKeeper:
     """Keeps batches in memory up to so many bytes, and spills the rest into a folder."""
 
     room: int
@@ -127,4 +129,34 @@ class Depot:
                     stream.write_table(batch.store.part(start, stop))
             ends.append(sink.tell())
         (location := self.folder / f"{name}.arrows").write(sink.getvalue())
-        return Batch(Store(location, batch.store.bases), batch.first, batch.rows, np.array(ends))
+        return Batch(SortedRows(location, batch.store.bases), batch.first, batch.rows, np.array(ends))
+
+
+_MANY_ROWS = 4096
+
+
+def narrowed(table: pa.Table) -> tuple[pa.Table, Ints]:
+    """The table without names or metadata, and what was subtracted from each column."""
+    columns, bases = table.columns, np.zeros(table.num_columns, np.int64)
+    for at, column in enumerate(columns if table.num_rows >= _MANY_ROWS else ()):
+        if not pa.types.is_signed_integer(column.type) or column.null_count == len(column):
+            continue
+        least, most = pc.min_max(column).values()
+        low, high = least.as_py(), most.as_py()
+        kind = np.min_scalar_type(high - low)
+        if kind.itemsize < column.type.byte_width:
+            if low < 0 or high > np.iinfo(kind).max:
+                column, bases[at] = pc.subtract(column, least), low
+            columns[at] = column.cast(pa.from_numpy_dtype(kind), safe=False)
+    return pa.Table.from_arrays(columns, list(map(str, range(len(columns))))), bases
+
+
+def widened(parts: Sequence[pa.Table], bases: Ints, kinds: Sequence[pa.DataType]) -> list[pa.ChunkedArray]:
+    """The columns of narrowed tables, joined. `bases` has a row for each table."""
+    columns, rows = pa.concat_tables(parts, promote_options="permissive").columns, [len(part) for part in parts]
+    for at, kind in enumerate(kinds):
+        if columns[at].type != kind:
+            columns[at] = columns[at].combine_chunks().cast(kind)
+    for at in np.flatnonzero(bases.any(axis=0)).tolist():
+        columns[at] = pc.add(columns[at], to_arrow(bases[:, at].astype(f"i{kinds[at].byte_width}").repeat(rows)))
+    return columns

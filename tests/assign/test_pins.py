@@ -4,7 +4,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from noniid_lib import RequestError, diff, open_shards, replay, run
-from noniid_lib.pipeline.audit import audit
+from noniid_lib.api.audit import audit
 from tests.samples import DIRICHLET, HORIZONTAL_SCHEMES, places, recipe, sample, save, shards
 
 KEYS = {"id_column": "id", "holdout": 0.2, "folds": 3, "server_holdout": 0.05, "holdout_devices": 1}

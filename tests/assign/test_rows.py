@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from noniid_lib.assign.rows import deal_slots
+from noniid_lib.assign.dealing import deal_slots
 
 
 @pytest.mark.parametrize("strata", [3, 50_000])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from noniid_lib.counts.flow import max_flow
+from noniid_lib.counts.max_flow import max_flow
 from noniid_lib.counts.table import Table
 
 STORED = np.array([[1, 1, 0], [0, 1, 1], [0, 0, 1]], bool)

@@ -8,7 +8,7 @@ import pytest
 from noniid_lib.errors import InfeasibleError
 from noniid_lib.schemes.dirichlet import Dirichlet
 from noniid_lib.schemes.iid import Iid
-from noniid_lib.schemes.table import CountTable
+from noniid_lib.schemes.own_table import CountTable
 from tests.schemes.tables import matrix_of, plan_of, realised, skew_of
 
 

@@ -12,8 +12,8 @@ from noniid_flows.regenerate import regenerate
 
 from noniid_lib import Recipe, RequestError, run
 from noniid_lib.lake.staging import Staging
-from noniid_lib.pipeline import planning
 from noniid_lib.schemes.qp import Qp
+from noniid_lib.source.keys import loading
 from tests.flows.waiting import eventually
 from tests.samples import EXAMPLES, HORIZONTAL_SCHEMES, recipe, sample
 
@@ -98,7 +98,7 @@ def test_a_write_that_fails_once_is_retried(flow, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("keys", "owner", "name"),
     [
-        ({"where": "nonsense("}, planning, "load_keys"),
+        ({"where": "nonsense("}, loading, "load_keys"),
         ({"scheme": {"kind": "qp", "devices": 2, "classes_per_device": 2}}, Qp, "build"),
     ],
 )

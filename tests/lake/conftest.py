@@ -1,6 +1,6 @@
 import pytest
 
-from noniid_lib.lake.lake import Lake
+from noniid_lib.lake.operations import Lake
 from noniid_lib.storage.location import Location
 from tests.storage.s3 import anywhere, s3  # noqa: F401
 

@@ -17,9 +17,7 @@ _STEPS = {"open", "os.mkdir", "os.rename", "os.link", "os.symlink", "os.remove",
 
 # Children are forked from a process that has done the slow imports and started no threads.
 context = multiprocessing.get_context("forkserver")
-context.set_forkserver_preload(
-    ["pandas", "pytest", "s3fs", "noniid_lib.pipeline.run", "scipy.sparse.csgraph", __name__]
-)
+context.set_forkserver_preload(["pandas", "pytest", "s3fs", "noniid_lib.api.running", "scipy.sparse.csgraph", __name__])
 
 
 def start(work, *args):

@@ -40,7 +40,7 @@ def stage(lake, number, shards=SHARDS, devices=2, **options):
     files = {path: staging.put(path, encode(table, **options), len(table)) for path, table in tables.items()}
     skew = Skew(devices, 5, 0.0, 0.0, 0.0, Range(1, 1.0, 1), Range(2, 2.5, 3), 0.0)
     return staging, Manifest(
-        recipe={"scheme": {"kind": "iid"}, "seed": 0},
+        recipe={"scheme": {"kind": "iid", "devices": devices}, "seed": 0},
         source_rows={"train": 5},
         devices=devices,
         partition_key="device",

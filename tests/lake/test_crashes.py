@@ -13,7 +13,7 @@ import pytest
 
 import noniid_lib
 from noniid_lib.errors import RequestError
-from noniid_lib.lake.lake import Lake
+from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.verify import verify
 from noniid_lib.storage import s3_client
 from noniid_lib.storage.location import Location
@@ -161,7 +161,7 @@ import json, subprocess, sys
 import noniid_lib, pytest
 from noniid_lib.errors import RequestError
 from tests.lake.sample import *
-from noniid_lib.lake.lake import Lake
+from noniid_lib.lake.operations import Lake
 
 plan = json.loads(sys.argv[1])
 lake = Lake(Location(plan["dest"]))

@@ -8,8 +8,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from noniid_lib import diff, open_shards, replay, run
-from noniid_lib.lake.lake import Lake
-from noniid_lib.pipeline.audit import audit
+from noniid_lib.api.audit import audit
+from noniid_lib.lake.operations import Lake
 from noniid_lib.storage.location import Location
 from tests.samples import places, shards
 

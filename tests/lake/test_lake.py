@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from noniid_lib.errors import RequestError, StaleRunError
-from noniid_lib.lake.lake import Lake
+from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.verify import verify
 from noniid_lib.lake.version import open_version
 from noniid_lib.storage.location import Location

@@ -4,11 +4,10 @@ import time
 import pytest
 
 import noniid_lib
-from noniid_lib.errors import RequestError
+from noniid_lib.api.shards import open_shards
+from noniid_lib.errors import GoneError, RequestError
 from noniid_lib.lake.commits import read_commits
-from noniid_lib.lake.lake import Lake
-from noniid_lib.lake.records import GoneError
-from noniid_lib.lake.shards import open_shards
+from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.verify import verify
 from noniid_lib.storage.location import Location
 from tests.lake import processes

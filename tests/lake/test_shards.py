@@ -3,9 +3,9 @@ import pyarrow as pa
 import pytest
 
 import noniid_lib
+from noniid_lib.api.shards import open_shards
 from noniid_lib.errors import RequestError
-from noniid_lib.lake.lake import Lake
-from noniid_lib.lake.shards import open_shards
+from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.verify import verify
 from tests.lake.sample import publish
 

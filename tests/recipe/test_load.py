@@ -155,7 +155,7 @@ def test_every_example_is_valid_and_survives_json(path):
 
 
 def test_fuzzed_recipes_are_served_or_refused(tmp_path):
-    from noniid_lib.schemes.union import SCHEMES
+    from noniid_lib.schemes.registry import SCHEMES
     from tests.samples import HORIZONTAL_SCHEMES
 
     save(sample(120), tmp_path / "data.parquet")

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from noniid_lib.counts.plan import Demand
-from noniid_lib.counts.realise import realise
+from noniid_lib.counts.plan import Demand, realise
 from noniid_lib.counts.skew import measure
 from noniid_lib.counts.table import Table
 from noniid_lib.randomness import stream

@@ -7,8 +7,8 @@ from noniid_lib.schemes.classes import Classes
 from noniid_lib.schemes.dirichlet import Dirichlet
 from noniid_lib.schemes.dirichlet_mix import DirichletMix
 from noniid_lib.schemes.iid import Iid
+from noniid_lib.schemes.own_table import CountTable
 from noniid_lib.schemes.sorted_blocks import SortedBlocks
-from noniid_lib.schemes.table import CountTable
 from tests.schemes.tables import matrix_of, skew_of
 
 pytestmark = pytest.mark.extra

@@ -6,7 +6,7 @@ import pytest
 from noniid_lib.counts.plan import Demand
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import InfeasibleError
-from noniid_lib.schemes.nearest_sizes import nearest_sizes
+from noniid_lib.schemes.qp_sizing import nearest_sizes
 
 
 @pytest.mark.parametrize("seed", range(40))

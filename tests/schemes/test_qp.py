@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import ValidationError
 
 import noniid_lib
 from noniid_lib.counts.margins import round_margins
@@ -208,7 +207,7 @@ def test_requests_that_the_data_cannot_serve_are_refused(classes, keys, message)
     ],
 )
 def test_keys_that_conflict_are_refused(keys, message):
-    with pytest.raises(ValidationError, match=message):
+    with pytest.raises(RequestError, match=message):
         Qp(**{"classes_per_device": 2, **keys})
 
 

@@ -27,7 +27,7 @@ def measuring(seed, calls):
 def test_the_goal_is_reached_in_few_calls(kind, keys, goal):
     calls = []
     for seed in range(5):
-        tuned, note = tune(kind(hellinger=goal, **keys), measuring(seed, calls))
+        tuned, [note] = tune(kind(hellinger=goal, **keys), measuring(seed, calls))
         assert tuned == kind(alpha=float(note.text.split()[1]), **keys)
         assert measuring(seed, [])(tuned) == pytest.approx(goal, abs=0.01)
     assert len(calls) <= 5 * 15

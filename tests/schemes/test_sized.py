@@ -4,15 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import ValidationError
 
 from noniid_lib.errors import InfeasibleError, RequestError
 from noniid_lib.schemes.classes import Classes
 from noniid_lib.schemes.dirichlet import Dirichlet
 from noniid_lib.schemes.dirichlet_mix import DirichletMix
 from noniid_lib.schemes.iid import Iid
+from noniid_lib.schemes.own_table import CountTable
 from noniid_lib.schemes.sorted_blocks import SortedBlocks
-from noniid_lib.schemes.table import CountTable
 from tests.schemes.tables import matrix_of, plan_of, realised
 
 DENSE = {
@@ -91,7 +90,7 @@ def test_cells_are_lifted_under_fixed_sizes_by_moving_few_rows():
     ],
 )
 def test_missing_and_contradictory_keys_are_refused_by_name(keys, message):
-    with pytest.raises(ValidationError, match=message):
+    with pytest.raises(RequestError, match=message):
         Dirichlet(**keys)
 
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from pydantic import ValidationError
 
 from noniid_lib.errors import RequestError
-from noniid_lib.schemes.table import CountTable
+from noniid_lib.schemes.own_table import CountTable
 from tests.schemes.tables import matrix_of, realised
 
 COUNTS = [[5, 0], [1, 2], [0, 8]]
@@ -45,7 +44,7 @@ def test_labels_of_any_type_name_their_class():
     ],
 )
 def test_malformed_tables_are_refused(keys, message):
-    with pytest.raises(ValidationError, match=message):
+    with pytest.raises(RequestError, match=message):
         CountTable(**keys)
 
 

@@ -4,7 +4,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from noniid_lib import RequestError, open_shards, partition, replay, run
-from noniid_lib.pipeline.audit import audit
+from noniid_lib.api.audit import audit
 from tests.samples import recipe
 
 FRAME = pl.DataFrame({"y": np.arange(60) % 3, **{name: np.arange(60) * n for n, name in enumerate("abcdef", 1)}})

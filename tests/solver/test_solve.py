@@ -3,9 +3,8 @@ import pytest
 
 from noniid_lib.counts.table import Table
 from noniid_lib.solver import solve as solving
-from noniid_lib.solver.check import is_optimal
 from noniid_lib.solver.problem import Problem
-from noniid_lib.solver.solve import solve
+from noniid_lib.solver.solve import is_optimal, solve
 from tests.solver.problems import by_clarabel, nearly_infeasible
 
 

@@ -2,10 +2,11 @@
 
 import json
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from noniid_lib.source.parquet import open_source
+from noniid_lib.source.parquet.dataset import open_source
 from noniid_lib.storage.location import Location
 
 
@@ -17,9 +18,7 @@ def write(path, columns, **options):
 
 
 def opened(*paths, dest=None, **splits):
-    named = {name: [path] for name, path in splits.items()} or {"": paths}
-    locations = {name: [Location.parse(path) for path in its] for name, its in named.items()}
-    return open_source(locations, dest and Location.parse(dest))
+    return open_source({name: [path] for name, path in splits.items()} or paths, dest and Location.parse(dest))
 
 
 def whole(source, piece_rows=1000, batch_rows=1000):
@@ -33,3 +32,7 @@ def class_label(table, features):
 
 def named(*names):
     return {"_type": "ClassLabel", "names": list(names)}
+
+
+def frame_of(source, columns):
+    return pl.DataFrame([source.column([name]) for name in columns])

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from noniid_lib.source.hashing import hash_rows
+from noniid_lib.write.row_hashes import hash_rows
 
 LISTS = [None, [], [None], [None, None], [0], [1, 2], [2, 1], [1], [1, 2, None]]
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from noniid_lib.errors import RequestError
-from noniid_lib.pipeline.job import open_paths
+from noniid_lib.source.parquet.dataset import open_source
 from tests.source.making import opened, whole, write
 
 
@@ -19,7 +19,7 @@ def pasted(source):
     with pytest.raises(RequestError, match="several splits") as refusal:
         opened(source)
     form = yaml.safe_load(re.search(r"source: \{.*\}", str(refusal.value))[0])["source"]
-    return open_paths({split: [paths] if isinstance(paths, str) else paths for split, paths in form.items()})
+    return open_source({split: [paths] if isinstance(paths, str) else paths for split, paths in form.items()})
 
 
 def assert_apart(source, train, held_out):

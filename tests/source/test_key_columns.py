@@ -11,10 +11,10 @@ import pyarrow as pa
 import pytest
 
 from noniid_lib.errors import RequestError
-from noniid_lib.source.load import load_keys
-from noniid_lib.source.memory import memory_source
-from noniid_lib.source.panics import panics_as_errors
-from noniid_lib.source.periods import period_frequency
+from noniid_lib.polars_guards import panics_as_errors
+from noniid_lib.source.formats.memory import memory_source
+from noniid_lib.source.keys.labels import period_frequency
+from noniid_lib.source.keys.loading import load_keys
 from tests.source.making import class_label, named, opened, write
 
 

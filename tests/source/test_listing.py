@@ -2,8 +2,8 @@ import pyarrow as pa
 import pytest
 
 from noniid_lib.errors import RequestError
-from noniid_lib.source.load import load_keys
-from tests.source.making import opened, whole, write
+from noniid_lib.source.keys.loading import load_keys
+from tests.source.making import frame_of, opened, whole, write
 
 
 def files(root, *names):
@@ -25,7 +25,7 @@ def test_side_files_are_skipped_and_files_without_a_suffix_are_not(tmp_path):
 @pytest.mark.parametrize("name", ["a[1].parquet", "*.parquet", "é ü/a?.parquet"])
 def test_a_real_name_is_never_a_pattern(tmp_path, name):
     files(tmp_path, name, "a1.parquet", "é ü/ab.parquet")
-    assert opened(tmp_path / name).frame(["n"])["n"].to_list() == [0]
+    assert frame_of(opened(tmp_path / name), ["n"])["n"].to_list() == [0]
 
 
 def test_a_glob_works_beneath_a_folder_with_brackets(tmp_path):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from noniid_lib.errors import RequestError
 from noniid_lib.source.columns import find_column
-from noniid_lib.source.load import load_keys
-from noniid_lib.source.memory import memory_source
+from noniid_lib.source.formats.memory import memory_source
+from noniid_lib.source.keys.loading import load_keys
 from tests.source.making import class_label, named, opened, write
 
 
@@ -125,9 +125,9 @@ def test_unlabelled_rows_are_kept_dropped_or_refused_and_always_reported(table):
         ([1], {"label": "y.a"}, "not a struct"),
         ([None, None], {}, "missing in every train row"),
         (["a"], {"bins": 2}, "bins needs a label of numbers"),
-        (["a"], {"feature_column": "y"}, "must hold numbers"),
+        (["a"], {"number_columns": {"column": "y"}}, "must hold numbers"),
         (["a", None], {"group_column": "y"}, r'group_column: "y" is null or NaN in 1 row'),
-        (["a", None], {"owner_column": "y"}, "IS NOT NULL"),
+        (["a", None], {"owner_columns": {"column": "y"}}, "IS NOT NULL"),
         ([1, np.nan], {"id_column": ["y"]}, 'id_column: "y" is null.*"1"'),
     ],
 )
@@ -181,13 +181,19 @@ def test_no_bin_is_empty_and_merged_ones_are_reported(values, counts):
 )
 def test_ids_give_one_order_whatever_the_sources(ids):
     table = pa.table({"id": ids, "y": [0, 1, 2, 3], "g": list("abab"), "f": [1, None, 3, 4]})
-    settings = {"label": "y", "id_column": ["id"], "group_column": "g", "owner_column": "y", "feature_column": "f"}
+    settings = {
+        "label": "y",
+        "id_column": ["id"],
+        "group_column": "g",
+        "owner_columns": {"column": "y"},
+        "number_columns": {"column": "f"},
+    }
     assert load(pa.concat_tables([table[:2], table[2:]]), **settings).row is None
     keys = load(pa.concat_tables([table[2:], table[:2]]), **settings)
     assert keys.row.tolist() == [2, 3, 0, 1] and keys.ids["id"].to_list() == ids
-    assert keys.label.tolist() == keys.owners.codes.tolist() == [0, 1, 2, 3]
+    assert keys.label.tolist() == keys.owners["column"].codes.tolist() == [0, 1, 2, 3]
     assert keys.groups.codes.tolist() == [0, 1, 0, 1]
-    np.testing.assert_equal(keys.feature, [1, np.nan, 3, 4])
+    np.testing.assert_equal(keys.numbers["column"], [1, np.nan, 3, 4])
 
 
 def test_several_id_columns_combine_with_where_drop_and_splits():
@@ -213,7 +219,7 @@ def test_ids_and_groups_in_two_sources_are_refused(settings):
 
 
 def test_owners_are_numbered_by_value_across_sources():
-    owners = load({"o": ["1", "01"]}, {"o": ["01", "1"]}, owner_column="o").owners
+    owners = load({"o": ["1", "01"]}, {"o": ["01", "1"]}, owner_columns={"column": "o"}).owners["column"]
     assert owners.values.to_list() == ["01", "1"] and owners.codes.tolist() == [1, 0, 0, 1]
 
 

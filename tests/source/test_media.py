@@ -5,7 +5,7 @@ import pytest
 
 from noniid_lib import open_shards, partition
 from noniid_lib.errors import RequestError
-from noniid_lib.source import media
+from noniid_lib.source.formats import media
 from tests.write.readers import IID
 
 pytestmark = pytest.mark.extra

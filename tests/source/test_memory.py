@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 from noniid_lib.errors import RequestError
-from noniid_lib.source.load import load_keys
-from noniid_lib.source.memory import memory_source
-from noniid_lib.source.tables import gathered
-from tests.source.making import whole
+from noniid_lib.source.formats.memory import memory_source
+from noniid_lib.source.formats.memory_tables import gathered
+from noniid_lib.source.keys.loading import load_keys
+from tests.source.making import frame_of, whole
 
 COLUMNS = {"y": ["b", "a", "b"], "x": [[1], [], [2, 3]]}
 
@@ -101,7 +101,7 @@ def test_a_named_pandas_index_is_a_column_and_comes_back_as_the_index():
 def test_splits_of_different_kinds_are_joined():
     source = memory_source({"test": pd.DataFrame({"y": [2]}), "train": pl.DataFrame({"y": [1, 1], "x": [3, 4]})}, "y")
     assert load_keys(source, label="y").origin.tolist() == [0, 0, 1]
-    assert source.frame(["x"])["x"].to_list() == whole(source)["x"].to_pylist() == [3, 4, None]
+    assert frame_of(source, ["x"])["x"].to_list() == whole(source)["x"].to_pylist() == [3, 4, None]
 
 
 def test_the_digest_follows_values_not_buffers():

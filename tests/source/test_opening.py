@@ -7,11 +7,11 @@ import pytest
 
 from noniid_lib import run
 from noniid_lib.errors import RequestError, StaleRunError
-from noniid_lib.source import footer, opening
-from noniid_lib.source.load import load_keys
-from noniid_lib.source.parquet import open_source
+from noniid_lib.source.keys.loading import load_keys
+from noniid_lib.source.parquet import footer, opening
+from noniid_lib.source.parquet.dataset import open_source
 from noniid_lib.storage.location import Location
-from noniid_lib.write.executors import Resources
+from noniid_lib.write.budget import Resources
 from tests.source.making import whole, write
 
 ROOM = 2**26

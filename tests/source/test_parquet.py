@@ -16,10 +16,12 @@ import pytest
 from pyarrow.parquet import encryption
 
 from noniid_lib.errors import RequestError, StaleRunError
-from noniid_lib.source import base, digest, footer, pieces
-from noniid_lib.source.load import load_keys
+from noniid_lib.source import interface as base
+from noniid_lib.source.keys.loading import load_keys
+from noniid_lib.source.parquet import footer, pieces
+from noniid_lib.source.parquet import opening as digest
 from noniid_lib.storage.location import Location
-from tests.source.making import class_label, named, opened, whole, write
+from tests.source.making import class_label, frame_of, named, opened, whole, write
 
 
 @pytest.fixture(autouse=True, params=[True, False], ids=["whole", "in parts"])
@@ -52,7 +54,7 @@ def test_odd_column_names_select_only_themselves(tmp_path):
     columns = {"a.b": [1], "a": [{"b": 2}], "*": [3], "^a.*$": [4]}
     source = opened(write(tmp_path / "a.parquet", columns))
     for name, values in columns.items():
-        assert source.frame([name]).to_dict(as_series=False) == {name: values}
+        assert frame_of(source, [name]).to_dict(as_series=False) == {name: values}
         assert next(next(source.pieces(1)).read([name], 1)).to_pydict() == {name: values}
 
 
@@ -65,7 +67,7 @@ def test_files_that_differ_give_a_union_in_either_order(tmp_path, names):
     source = opened(tmp_path)
     rows = [{"extra": None, "n": 1, "s": "x", "z": None}, {"extra": 0.5, "n": 300, "s": "y", "z": {"k": 1}}]
     assert source.schema == second.schema and source.schema.metadata == {b"same": b"1"}
-    assert whole(source).sort_by("n").to_pylist() == source.frame(source.names).sort("n").to_dicts() == rows
+    assert whole(source).sort_by("n").to_pylist() == frame_of(source, source.names).sort("n").to_dicts() == rows
     assert load_keys(source, label="z.k").classes.keys == ("1",)
 
 
@@ -143,7 +145,7 @@ def test_int96_keeps_the_year_9999(tmp_path):
     source = opened(int96(tmp_path / "a.parquet", times))
     shard = write(tmp_path / "shard.parquet", whole(source))
     assert [row[0] for row in duckdb.read_parquet(str(shard)).fetchall()] == times
-    assert source.frame(["t"])["t"].to_list() == times
+    assert frame_of(source, ["t"])["t"].to_list() == times
 
 
 def test_int96_keeps_nanoseconds_and_refuses_what_no_unit_holds(tmp_path):
@@ -200,7 +202,7 @@ def test_damaged_pages_name_their_file(tmp_path):
     path = write(tmp_path / "a.parquet", {"n": range(1000)})
     data = path.read_bytes()
     path.write_bytes(data[:4] + b"\xff" * 500 + data[504:])
-    for read in (whole, lambda source: source.frame(["n"])):
+    for read in (whole, lambda source: frame_of(source, ["n"])):
         with pytest.raises(RequestError, match=r'a.parquet" is damaged'):
             read(opened(path))
 
@@ -214,7 +216,7 @@ def test_a_file_that_changes_makes_the_run_stale(tmp_path, change, read_whole):
     source = opened(tmp_path)
     source.check_unchanged()
     change(path)
-    steps = [source.check_unchanged, lambda: whole(source), lambda: source.frame(["n"])]
+    steps = [source.check_unchanged, lambda: whole(source), lambda: frame_of(source, ["n"])]
     for step in steps if read_whole else [*steps, source.digest]:
         with pytest.raises(StaleRunError):
             step()
@@ -288,12 +290,12 @@ def test_a_run_imports_neither_pandas_nor_arrow_datasets(tmp_path):
     write(tmp_path / "k=a/a.parquet", columns, use_deprecated_int96_timestamps=True)
     script = """if True:
         import sys
-        from noniid_lib.source.load import load_keys
+        from noniid_lib.source.keys.loading import load_keys
         from noniid_lib.source.memory import memory_source
         from tests.source.making import opened, whole
         source = opened(sys.argv[1])
         for label in ("s", "k", "t.x"):
-            load_keys(source, label=label, id_column=["i"], where="f > 0", group_column="s", feature_column="f")
+            load_keys(source, label=label, id_column=["i"], where="f > 0", group_column="s", number_columns={"column": "f"})
         load_keys(source, label="f", bins=2)
         for one in (source, memory_source({"": whole(source)}, None), memory_source({"": ["a"]}, "s")):
             load_keys(one, label="s"), whole(one), one.digest(), one.column_bytes()
@@ -313,7 +315,7 @@ def test_a_source_on_s3_reads_as_it_does_on_disk(tmp_path, s3):
     for given in ("d [1]", "d [1]/*/*.parquet"):
         remote = opened((s3.bucket / given).url)
         assert whole(remote) == whole(local) and remote.digest() == local.digest()
-        assert load_keys(remote, label="y", owner_column="k").label.tolist() == [1, 0, 1, 0]
+        assert load_keys(remote, label="y", owner_columns={"column": "k"}).label.tolist() == [1, 0, 1, 0]
     (s3.bucket / "d [1]" / name).write(b"PAR1")
     with pytest.raises(StaleRunError):
         whole(remote)

@@ -15,8 +15,8 @@ import pytest
 
 from noniid_lib.errors import RequestError
 from noniid_lib.write.encoding import Encoding
-from noniid_lib.write.transit import in_transit, transit_schema
-from tests.source.making import opened, whole, write
+from noniid_lib.write.shard_format import in_transit, transit_schema
+from tests.source.making import frame_of, opened, whole, write
 
 PUBLIC = sorted((Path(__file__).parents[3] / "shared/parquet-testing").glob("*.parquet"))
 LEAVES = {
@@ -121,7 +121,7 @@ def test_public_files_come_back_the_same(tmp_path, original):
     source = opened(original)
     shard = reversed_shard(source, tmp_path / "shard.parquet")
     assert pq.read_schema(shard).types == expected.schema.types
-    assert source.frame(source.names).shape == expected.shape
+    assert frame_of(source, source.names).shape == expected.shape
     if original.stem == "int96_from_spark":
         years = duckdb.read_parquet(str(shard)).select("year(a)").fetchall()
         assert [year for (year,) in years] == [290_000, None, 2024, 9999, 2024, 2024]

@@ -9,7 +9,7 @@ import pytest
 
 from noniid_lib import run
 from noniid_lib.errors import RequestError
-from noniid_lib.source.spark import SPARK
+from noniid_lib.source.metadata.spark import SPARK
 from tests.source.making import write
 
 IID = {"kind": "iid", "devices": 2}

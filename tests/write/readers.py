@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from noniid_lib import run
-from noniid_lib.pipeline.audit import audit
+from noniid_lib.api.audit import audit
 
 IID = {"kind": "iid", "devices": 2}
 VERTICAL = {"kind": "vertical", "devices": 2}

@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from noniid_lib import run
-from noniid_lib.pipeline.audit import audit
-from noniid_lib.source import digest, pieces
+from noniid_lib.api.audit import audit
+from noniid_lib.source.parquet import opening as digest
+from noniid_lib.source.parquet import pieces
 from noniid_lib.storage.location import Location
 from noniid_lib.write import budget
 from tests.samples import command, recipe, sample

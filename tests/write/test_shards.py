@@ -12,7 +12,7 @@ import pytest
 
 from noniid_lib import open_shards, run
 from noniid_lib.storage.location import Location
-from noniid_lib.write import budget, cargo, scatter
+from noniid_lib.write import budget, passes, shard_files
 from noniid_lib.write.encoding import Encoding
 from tests.samples import program, recipe, sample, save
 
@@ -59,7 +59,7 @@ def test_a_small_budget_spills_and_changes_no_byte(tmp_path, monkeypatch, spills
 @pytest.mark.parametrize("terabytes", [0.01, 1, 10])
 def test_reads_of_spill_files_grow_no_faster_than_the_source(dest, terabytes):
     sizes = np.full(int(terabytes * 1e12) // 50_000_000, 50_000_000)
-    pace = budget.Pace.fit(sizes, 20, 4 * 2**30, Location(dest), spill_all=True)
+    pace = budget.WriteSizes.fit(sizes, 20, 4 * 2**30, Location(dest), spill_all=True)
     counts = [1, *(int(level[-1]) + 1 for level in pace.levels)]
     reads = sizes.sum() / pace.batch_bytes * sum(finer / coarser for coarser, finer in pairwise(counts))
     assert len(pace.levels) <= 3 and sizes.sum() / reads > (400_000 if "s3" in dest else 100_000)
@@ -84,10 +84,10 @@ def test_whole_numbers_come_through_whatever_range_each_batch_has(tmp_path, kind
 
 def test_a_further_pass_widens_no_more_than_a_batch_at_a_time(tmp_path, monkeypatch):
     digits = np.random.default_rng(0).integers(10, size=300_000)
-    fetched, refine = [], scatter.Refine.__call__
+    fetched, refine = [], passes.SortFurther.__call__
     monkeypatch.setattr(budget, "_FAN_OUT", (2, 2))
     monkeypatch.setattr(
-        scatter.Refine, "__call__", lambda self, parcel: fetched.append(parcel.rows.sum()) or refine(self, parcel)
+        passes.SortFurther, "__call__", lambda self, parcel: fetched.append(parcel.rows.sum()) or refine(self, parcel)
     )
     frame = pl.DataFrame(dict.fromkeys(["y", *map(str, range(39))], digits))
     run(recipe(tmp_path, frame, scheme={"kind": "iid", "devices": 20}, memory="64MB"))
@@ -118,7 +118,7 @@ def test_a_column_of_an_extension_type_defined_in_python_keeps_it(tmp_path):
 def test_a_large_shard_is_cut_into_files_and_keeps_its_order(tmp_path, monkeypatch):
     keys = {"scheme": {"kind": "iid", "sizes": [30, 1]}}
     run(recipe(tmp_path / "whole", sample(6200), **keys))
-    monkeypatch.setattr(cargo, "FILE_BYTES", 25_000)
+    monkeypatch.setattr(shard_files, "FILE_BYTES", 25_000)
     version = run(recipe(tmp_path / "cut", sample(6200), **keys))
     rows = [record["rows"] for path, record in version.manifest.files.items() if "device=0" in path]
     assert len(rows) > 10 and max(rows) < 1.5 * min(rows)
@@ -156,8 +156,8 @@ def test_a_column_of_over_2_gb_keeps_its_type(tmp_path, nested, memory):
 def test_a_further_pass_gives_the_same_bytes_on_disk_and_on_s3(tmp_path, monkeypatch, spills, anywhere):
     keys = recipe(tmp_path / "roomy", sample(5000))
     roomy = run(keys)
-    fit = budget.Pace.fit
+    fit = budget.WriteSizes.fit
     levels = [np.arange(8) // 4, np.arange(8)]
-    monkeypatch.setattr(budget.Pace, "fit", lambda *args: replace(fit(*args), held_bytes=0, levels=levels))
+    monkeypatch.setattr(budget.WriteSizes, "fit", lambda *args: replace(fit(*args), held_bytes=0, levels=levels))
     assert run(keys, dest=(anywhere / "lake").url).manifest.files == roomy.manifest.files
     assert set(spills) == {"0", "1"} and not (anywhere / "lake/.staging").sizes()

@@ -14,10 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from noniid_lib import open_shards, run
+from noniid_lib.api.audit import audit
 from noniid_lib.errors import RequestError
-from noniid_lib.pipeline.audit import audit
-from noniid_lib.pipeline.tables import read_counts
-from noniid_lib.write.budget import Pace
+from noniid_lib.write.budget import WriteSizes
 from tests.source.making import named, write
 from tests.source.test_round_trip import LEAVES, PUBLIC, random_table
 
@@ -36,8 +35,8 @@ def as_text(files):
 @pytest.mark.parametrize("seed", range(40))
 def test_random_schemas_come_through_a_partition_unchanged(tmp_path, monkeypatch, seed):
     if seed % 2:
-        fit = Pace.fit
-        monkeypatch.setattr(Pace, "fit", lambda *args: fit(*args[:-1], spill_all=True))
+        fit = WriteSizes.fit
+        monkeypatch.setattr(WriteSizes, "fit", lambda *args: fit(*args[:-1], spill_all=True))
     source = tmp_path / "source.parquet"
     pq.write_table(random_table(Random(seed), 40).append_column("id", [np.arange(40)]), source, row_group_size=7)
     version, original = through(source), pq.read_table(source)
@@ -130,7 +129,7 @@ def test_every_kind_of_label_is_counted_audited_extended_and_reused(tmp_path, ki
     reused = through(source, dest=tmp_path / "other", proportions_from=str(tmp_path / "lake"), **keys)
     for version in (second, reused):
         assert version.manifest.classes == first.manifest.classes
-        assert read_counts(version)["train"].class_totals().tolist() == [6, 12, 6]
+        assert version.counts()["train"].class_totals().tolist() == [6, 12, 6]
         assert audit(version, against_source=True) == []
     if kind == pa.uuid():
         assert first.manifest.classes == [str(UUID(bytes=value)) for value in values]

@@ -1,0 +1,91 @@
+"""From Arrow columns to the arrays that a model takes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from noniid_lib.adapters.images import Images, holds_images
+from noniid_lib.arrow import plain_values, to_arrow
+from noniid_lib.errors import RequestError, quote
+
+Array: TypeAlias = NDArray[Any]
+UNLABELLED = -1
+
+_LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+
+
+def is_numeric(values: Array | Images) -> bool:
+    return isinstance(values, Images) or values.dtype.kind in "biuf"
+
+
+def holds_byte_pixels(kind: pa.DataType) -> bool:
+    """Lists or tensors of uint8, at any depth. A lone uint8 is a count or a code."""
+    kind = getattr(kind, "storage_type", kind)
+    return isinstance(kind, _LISTS) and (kind.value_type == pa.uint8() or holds_byte_pixels(kind.value_type))
+
+
+def column_array(name: str, column: pa.ChunkedArray) -> Array | Images:
+    return Images.of(name, column) if holds_images(column.type) else _array(column)
+
+
+def _array(column: pa.ChunkedArray) -> Array:
+    """Lists of one length add an axis. Numbers have NaN for null. Anything else gives Python objects."""
+    if isinstance(column.type, pa.FixedShapeTensorType) and len(column) and not column.null_count:
+        return column.combine_chunks().to_numpy_ndarray()
+    column = plain_values(column)
+    if isinstance(column.type, _LISTS) and not column.null_count:
+        lengths = pc.unique(pc.list_value_length(column)).to_pylist() or [getattr(column.type, "list_size", 0)]
+        if len(lengths) == 1:
+            items = _array(pc.list_flatten(column))
+            return items.reshape(len(column), lengths[0], *items.shape[1:])
+    if pa.types.is_decimal(column.type) or (pa.types.is_boolean(column.type) and column.null_count):
+        column = column.cast(pa.float64())
+    return column.to_numpy()
+
+
+def feature_array(columns: Mapping[str, pa.ChunkedArray]) -> Array | Images:
+    """One column of images, lists or text keeps its own shape. Otherwise it is rows × features, of floats."""
+    if not columns:
+        raise RequestError("the shard has no column but its label and keys. Name the features to use.")
+    arrays = {name: column_array(name, column) for name, column in columns.items()}
+    first = next(iter(arrays.values()))
+    if len(arrays) == 1 and (isinstance(first, Images) or first.ndim > 1 or not is_numeric(first)):
+        return first
+    parts = []
+    for name, values in arrays.items():
+        if isinstance(values, Images) or not is_numeric(values):
+            raise RequestError(
+                f"column {quote(name)} holds {'images' if is_numeric(values) else columns[name].type}, which can't "
+                "stand beside other features in a matrix. Name the ones to use, such as features=[...]."
+            )
+        parts.append(values.reshape(len(values), np.prod(values.shape[1:], dtype=int)))
+    return np.hstack(parts, dtype=np.result_type(np.float32, *{part.dtype for part in parts}))
+
+
+def label_array(
+    column: pa.ChunkedArray, all_labels: Callable[[], pa.ChunkedArray] | None, class_numbers: Sequence[int] | None
+) -> Array:
+    """Numbers keep their values. Other labels become the numbers of their classes, unless they are continuous."""
+    column = plain_values(column)
+    if all_labels is None or pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
+        return _array(column)
+    if pa.types.is_boolean(column.type) or pa.types.is_integer(column.type):
+        if column.type == pa.uint64() and (pc.max(column).as_py() or 0) >= 2**63:
+            return _array(column)
+        numbers = column.cast(pa.int64())
+        if numbers.null_count and pc.any(pc.equal(all_labels().cast(pa.int64()), UNLABELLED)).as_py():
+            raise RequestError("-1 is a class, so it can't stand for unlabelled rows too. Drop them in a transform.")
+    else:
+        classes = pc.unique(plain_values(all_labels()).drop_null()).sort()
+        numbers = pc.index_in(column, classes).cast(pa.int64())
+        if numbers.null_count > column.null_count:
+            raise RequestError(
+                "the transform made a label that is none of the version's classes. Have it give numbers."
+            )
+        if class_numbers is not None:
+            numbers = pc.take(to_arrow(np.array(class_numbers, np.int64)), numbers)
+    return numbers.fill_null(UNLABELLED).to_numpy()

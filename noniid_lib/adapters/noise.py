@@ -1,0 +1,117 @@
+"""Feature skew by Gaussian noise."""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from noniid_lib.adapters.features import Array, column_array, holds_byte_pixels, is_numeric
+from noniid_lib.adapters.shard import Names, Shard
+from noniid_lib.arrow import plain_values, to_arrow
+from noniid_lib.errors import RequestError, quote
+from noniid_lib.randomness import Hashes, fill_normal, mix
+
+
+@dataclass(frozen=True)
+class FeatureNoise:
+    """NIID-Bench's noise: device i of d gets a standard deviation of sigma · i / (d − 1). The server gets none.
+
+    It is added to `features`, or else to every feature of images or numbers. Images first become floats from
+    0 to 1. Pixels in lists or tensors of uint8 keep their range, and get 255 times the noise. Nothing is clipped.
+    NIID-Bench draws afresh at each fetch; here the seed and a row's id, or else its position, fix its noise.
+    """
+
+    sigma: float
+    features: Names | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.sigma, int | float | np.number) and 0 <= self.sigma < math.inf):
+            raise RequestError(f"sigma must be a number from 0 up, not {quote(self.sigma)}.")
+
+    def __call__(self, table: pa.Table, shard: Shard) -> pa.Table:
+        devices = shard.summary.first_devices or shard.devices
+        deviation = float(self.sigma) * (shard.device or 0) / max(devices - 1, 1)
+        rows = _row_hashes(table, shard) if deviation else None
+        for name, column in shard.features(table, self.features).items():
+            values = column_array(name, column)
+            if not is_numeric(values) and self.features is None:
+                continue
+            if not is_numeric(values):
+                raise RequestError(f"column {quote(name)} holds {column.type}, so it can't take noise. Leave it out.")
+            if name not in table.column_names:
+                raise RequestError(f"{quote(name)} is a field of a struct. Name whole columns with features=[...].")
+            clean = values[:]
+            # The type follows the column's, not the array's, which nulls make differ between devices.
+            noisy = np.zeros(clean.shape, np.float64 if clean.ndim == 1 else np.float32)
+            if rows is not None:
+                matrix = noisy.reshape(len(noisy), math.prod(noisy.shape[1:]))
+                fill_normal(matrix, rows, self.seed, f"noise:{shard.device}:{name}")
+                noisy *= deviation * (255 if holds_byte_pixels(column.type) else 1)
+            noisy += clean
+            table = _with_column(table, name, noisy)
+        return table
+
+
+def _row_hashes(table: pa.Table, shard: Shard) -> Hashes:
+    if not len(table):
+        return np.zeros(0, np.uint64)
+    if ids := shard.ids(table):
+        return hash_ids(ids, len(table))
+    split = list(shard.summary.splits).index(shard.split)
+    return np.arange(len(table), dtype=np.uint64) + np.uint64(split << 32)
+
+
+def _with_column(table: pa.Table, name: str, values: Array) -> pa.Table:
+    column = to_arrow(values.ravel())
+    for axis in reversed(range(1, values.ndim)):
+        kind = pa.list_(column.type, values.shape[axis])
+        column = pa.Array.from_buffers(kind, math.prod(values.shape[:axis]), [None], children=[column])
+    if pandas := table.schema.pandas_metadata:
+        # pandas would cast the column back to the type that it recorded.
+        pandas["columns"] = [entry for entry in pandas["columns"] if entry.get("field_name") != name]
+        table = table.replace_schema_metadata({**table.schema.metadata, b"pandas": json.dumps(pandas)})
+    return table.set_column(table.schema.get_field_index(name), name, column)
+
+
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def hash_ids(columns: Iterable[pa.ChunkedArray], rows: int) -> Hashes:
+    """It depends on the values alone, not on their width, unit or encoding, and is fixed for good."""
+    hashes = np.zeros(rows, np.uint64)
+    for column in columns:
+        hashes = mix(mix(hashes) + _as_numbers(plain_values(column)))
+    return hashes
+
+
+def _as_numbers(column: pa.ChunkedArray) -> Hashes:
+    kind = column.type
+    if pa.types.is_floating(kind):
+        return (column.to_numpy().astype(np.float64) + 0.0).view(np.uint64)  # the sum makes 0.0 of -0.0
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return column.to_numpy().astype(np.uint64)
+    if pa.types.is_date(kind):
+        return _as_numbers(column.cast(pa.timestamp("ms")))
+    if pa.types.is_temporal(kind):
+        ticks = column.cast(pa.int32() if kind.bit_width == 32 else pa.int64())
+        return _as_numbers(ticks) * np.uint64(_NANOSECONDS[kind.unit])
+    return _hash_bytes((column.cast(pa.string()) if pa.types.is_decimal(kind) else column).cast(pa.large_binary()))
+
+
+def _hash_bytes(column: pa.ChunkedArray) -> Hashes:
+    """Each value's sum, over its bytes, of a hash of the byte and its position."""
+    values = column.combine_chunks()
+    lengths = pc.binary_length(values).to_numpy()
+    stops = np.cumsum(lengths)
+    _, offsets, data = values.buffers()
+    first = int(np.frombuffer(offsets, np.int64)[values.offset])
+    octets = np.frombuffer(data or b"", np.uint8)[first : first + lengths.sum()]
+    positions = np.arange(len(octets)) - np.repeat(stops - lengths, lengths)
+    sums = np.zeros(len(octets) + 1, np.uint64)
+    np.cumsum(mix((positions << 8 | octets).view(np.uint64)), out=sums[1:])
+    return sums[stops] - sums[stops - lengths]

@@ -1,0 +1,110 @@
+"""A device's rows, or a whole split's, in the form that each library takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from noniid_lib.adapters.features import Array, feature_array, label_array
+from noniid_lib.adapters.images import Images
+from noniid_lib.adapters.shard import Names, Shard, Transform
+from noniid_lib.arrays import Ints
+from noniid_lib.arrow import to_arrow, to_numpy
+from noniid_lib.errors import RequestError, needing
+from noniid_lib.lake.version import Version
+from noniid_lib.places import NOWHERE, SERVER
+from noniid_lib.polars_guards import check_polars_works
+
+if TYPE_CHECKING:
+    import datasets
+    import pandas as pd
+
+    from noniid_lib.adapters.torch_dataset import TorchDataset
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    table: pa.Table = field(repr=False)
+    shard: Shard
+
+    @classmethod
+    def of(cls, table: pa.Table, device: int | None, split: str, version: Version, transform: Transform | None) -> Rows:
+        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+        shard = Shard(device, split, version, tuple(name for name in index if isinstance(name, str)))
+        if transform is not None:
+            table = (_transform_each if device is None and split != SERVER else _transform)(transform, table, shard)
+        return cls(table, shard)
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    @property
+    def device(self) -> Ints:
+        """Each row's device, or -1 in the server's split."""
+        if self.shard.device is None and self.shard.split != SERVER:
+            return to_numpy(self.table[self.shard.summary.partition_key])
+        return np.full(len(self), NOWHERE if self.shard.device is None else self.shard.device, np.int32)
+
+    def to_polars(self) -> pl.DataFrame:
+        check_polars_works()
+        return pl.DataFrame(self.table)
+
+    def to_pandas(self) -> pd.DataFrame:
+        with needing("pandas", "to_pandas"):
+            import pandas  # noqa: F401
+
+        return self.table.to_pandas()
+
+    def to_huggingface(self) -> datasets.Dataset:
+        """With the source's features, such as ClassLabel and Image."""
+        with needing("huggingface", "to_huggingface"):
+            import datasets
+
+        info = datasets.DatasetInfo(features=datasets.Features.from_arrow_schema(self.table.schema))
+        table = self.table if len(self) else self.table.schema.empty_table()  # it can't cast a table of no chunks
+        # The metadata may hold the source's fingerprint, under which all devices would share cached results.
+        return datasets.Dataset(table.replace_schema_metadata(), info)
+
+    def to_numpy(self, features: Names | None = None) -> tuple[Array, Array | None]:
+        """x and y, which is None without a label. By default x is every column but the label and the keys."""
+        x, y = self._arrays(features)
+        return np.require(x[:], requirements="W"), y
+
+    def to_torch(self, features: Names | None = None, *, augment: Callable[[Any], Any] | None = None) -> TorchDataset:
+        """A dataset of (x, y), or of (x,) without a label. `augment` is applied to each x as it is fetched."""
+        from noniid_lib.adapters.torch_dataset import TorchDataset
+
+        return TorchDataset(*self._arrays(features), augment)
+
+    def _arrays(self, features: Names | None) -> tuple[Array | Images, Array | None]:
+        x, y = feature_array(self.shard.features(self.table, features)), self.shard.label(self.table)
+        if y is None:
+            return x, None
+        summary = self.shard.summary
+        all_labels = None if summary.recipe.bins else lambda: self.shard.version.count_table["label"]
+        return x, np.array(label_array(y, all_labels, summary.class_numbers))
+
+
+def _transform(transform: Transform, table: pa.Table, shard: Shard) -> pa.Table:
+    changed = transform(table, shard)
+    if not isinstance(changed, pa.Table):
+        raise RequestError(f"a transform must return an Arrow table, not a {type(changed).__name__}.")
+    return changed
+
+
+def _transform_each(transform: Transform, pooled: pa.Table, whole: Shard) -> pa.Table:
+    """Each device's rows come out as they would alone."""
+    key, own_columns = whole.summary.partition_key, whole.summary.device_columns
+    devices, starts, lengths = np.unique(to_numpy(pooled[key]), return_index=True, return_counts=True)
+    table, parts = pooled.drop_columns(key), []
+    for device, start, length in zip(devices.tolist(), starts, lengths, strict=True):
+        own = (table.select(own_columns[device]) if own_columns else table).slice(start, length)
+        part = _transform(transform, own, replace(whole, device=device))
+        parts.append(part.append_column(key, to_arrow(np.full(len(part), device, np.int32))))
+    table = pa.concat_tables(parts or [pooled], promote_options="default")
+    return table.drop_columns(key).append_column(key, table[key])

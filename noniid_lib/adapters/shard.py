@@ -1,0 +1,100 @@
+"""What a transform is told of its rows, and which of their columns are features."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from noniid_lib.adapters.images import holds_images
+from noniid_lib.errors import RequestError, quote, suggestion
+from noniid_lib.lake.manifest import Summary
+from noniid_lib.lake.version import Version
+from noniid_lib.recipe.model import FOLD
+from noniid_lib.source.columns import find_column
+
+Names: TypeAlias = str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Shard:
+    device: int | None
+    """None for the server's split, and for pooled rows, which a transform never sees."""
+    split: str
+    version: Version = field(repr=False)
+    index_columns: tuple[str, ...] = field(repr=False)
+    """The columns of a pandas index, as the files record them. A transform may lose that record."""
+
+    @property
+    def summary(self) -> Summary:
+        return self.version.manifest
+
+    @property
+    def devices(self) -> int:
+        return self.summary.devices
+
+    def label(self, table: pa.Table) -> pa.ChunkedArray | None:
+        """None if the recipe has no label, or this shard lacks the column."""
+        fields = _fields(table)
+        return next((fields[name] for name in _present([self.summary.recipe.label], fields)), None)
+
+    def ids(self, table: pa.Table) -> list[pa.ChunkedArray]:
+        """The rows' id columns, if the recipe has any: the table's own, or else from the version's record."""
+        names, fields = self.summary.recipe.id_column or (), _fields(table)
+        if len(present := _present(names, fields)) == len(names):
+            return [fields[name] for name in present]
+        stored = self.version.shard_ids(self.device, self.split)
+        if len(stored[0]) != len(table):
+            raise RequestError(
+                "the table lacks id_column and has other rows than its shard, so their ids are unknown. Add the "
+                "noise before changing the rows, or keep the ids among the columns."
+            )
+        return stored
+
+    def features(self, table: pa.Table, names: Names | None = None) -> dict[str, pa.ChunkedArray]:
+        """These columns, or else all but the label and the keys. A struct's fields are named as `outer.inner`."""
+        fields = _fields(table)
+        if names is None:
+            keys = _present(self._keys(), fields)
+            # pandas' name for an index without one. It tells even where the source's files disagree on their index.
+            keys += [name for name in fields if re.fullmatch(r"__index_level_\d+__", name)]
+            return {name: column for name, column in fields.items() if name not in keys}
+        names = [names] if isinstance(names, str) else names
+        for name in names:
+            if name not in fields:
+                raise RequestError(f"the shard has no column {quote(name)}. {suggestion(str(name), fields)}")
+        return {name: fields[name] for name in names}
+
+    def _keys(self) -> list[str | None]:
+        recipe, ids = self.summary.recipe, self.summary.recipe.id_column or ()
+        keys = [recipe.partition_key, recipe.label, recipe.group_column, FOLD if recipe.folds else None]
+        keys += [*ids, *self.index_columns, *recipe.scheme.identifier_columns]
+        # Under the vertical scheme the row key comes first, unless all ids are there to serve as one.
+        if (columns := self.summary.device_columns) and not (ids and set(ids) <= set(columns[0])):
+            keys.append(columns[0][0])
+        return keys
+
+
+Transform: TypeAlias = Callable[[pa.Table, Shard], pa.Table]
+
+
+def _fields(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    fields: dict[str, pa.ChunkedArray] = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        opens = pa.types.is_struct(column.type) and not holds_images(column.type)
+        fields |= _fields(pa.table({name: column}).flatten()) if opens else {name: column}
+    return fields
+
+
+def _present(names: Sequence[str | None], fields: dict[str, pa.ChunkedArray]) -> list[str]:
+    """A recipe's column names are recorded as the source spells them, but a struct's fields as the user did."""
+    found = []
+    for name in filter(None, names):
+        if name in fields:
+            found.append(name)
+        elif "." in name:
+            with suppress(RequestError):
+                found.append(find_column(name, list(fields), name))
+    return found

@@ -1,0 +1,108 @@
+"""What changed between two versions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from noniid_lib.counts.skew import Skew
+from noniid_lib.keyed import look_up, places_of, published
+from noniid_lib.lake.identity import check_identity, differing_keys
+from noniid_lib.lake.version import Version, open_version
+from noniid_lib.places import NOWHERE, Places
+from noniid_lib.report.terminal import align
+from noniid_lib.storage.location import PathLike
+
+
+@dataclass(frozen=True)
+class RowChanges:
+    added: int
+    removed: int
+    kept: int
+    """Rows in both versions, in the same place."""
+    moved: int
+    """Rows in both, with another device, split or fold."""
+    moved_device: int
+    moved_split: int
+    moved_fold: int
+
+
+@dataclass(frozen=True)
+class Difference:
+    versions: tuple[str, str]
+    recipe_keys: list[str]
+    """The keys that differ."""
+    rows: RowChanges | None
+    """None where rows can't be matched: the sources differ, and the versions have no id_column in common."""
+    skew: dict[str, tuple[Skew | None, Skew | None]]
+
+
+def diff(first: PathLike, second: PathLike) -> Difference:
+    """Compare two versions, each given as one, by its folder, or by a lake for its latest."""
+    old, new = open_version(first), open_version(second)
+    check_identity(old.manifest)
+    check_identity(new.manifest)
+    keys = differing_keys(old.manifest.recipe, new.manifest.recipe)
+    before, after = old.manifest.splits, new.manifest.splits
+    skew = {split: (before.get(split), after.get(split)) for split in {**before, **after}}
+    rows = None
+    if old.manifest.source_digest == new.manifest.source_digest:
+        rows = _changes(old.places(), new.places())
+    elif "id_column" not in keys and (was := _present(old)) is not None and (now := _present(new)) is not None:
+        found = look_up(now.select("^key_.*$"), was, "id_column")
+        # One entry for each old row, and then one for each new id.
+        slot = np.where(found >= 0, found, was.height + np.arange(now.height))
+        length = was.height + now.height
+        rows = _changes(
+            places_of(was, tuple(before)).spread(slice(0, was.height), length),
+            places_of(now, tuple(after)).spread(slot, length),
+        )
+    return Difference((old.id, new.id), keys, rows, skew)
+
+
+def _present(version: Version) -> pl.DataFrame | None:
+    frame = version.ids()
+    return None if frame is None else published(frame, list(version.manifest.splits))
+
+
+def _changes(old: Places, new: Places) -> RowChanges:
+    was, now = old.split != NOWHERE, new.split != NOWHERE
+    both = was & now
+    old, new = old[both], new[both]
+    renumbered = np.array([new.splits.index(name) if name in new.splits else NOWHERE for name in old.splits])
+    device, split = old.device != new.device, renumbered[old.split] != new.split
+    fold = np.zeros(len(old), bool) if old.fold is None or new.fold is None else old.fold != new.fold
+    moved = device | split | fold
+    masks = (now & ~was, was & ~now, ~moved, moved, device, split, fold)
+    return RowChanges(*(int(np.count_nonzero(mask)) for mask in masks))
+
+
+def describe_difference(difference: Difference) -> str:
+    lines = ["From version {} to version {}".format(*difference.versions)]
+    if difference.recipe_keys:
+        lines.append(f"The recipes differ in {', '.join(difference.recipe_keys)}.")
+    if rows := difference.rows:
+        lines.append(
+            f"Rows: {rows.added:,} added, {rows.removed:,} removed, {rows.moved:,} moved, {rows.kept:,} in place."
+        )
+        if rows.moved:
+            lines.append(
+                f"Moved: {rows.moved_device:,} to another device, {rows.moved_split:,} to another split, "
+                f"{rows.moved_fold:,} to another fold."
+            )
+    else:
+        lines.append("Rows can't be matched: the sources differ, and the versions have no id_column in common.")
+    table: list[Sequence[str]] = [("split", "rows", "Hellinger", "JS", "TV")]
+    for split, pair in difference.skew.items():
+        table.append((split, *map(" -> ".join, zip(*map(_figures, pair), strict=True))))
+    return "\n".join([*lines, "", align(table)])
+
+
+def _figures(skew: Skew | None) -> list[str]:
+    if skew is None:
+        return ["none"] * 4
+    distances = skew.hellinger, skew.jensen_shannon, skew.total_variation
+    return [f"{skew.rows:,}", *(f"{distance:.3f}" if skew.classes_per_device.most else "-" for distance in distances)]

@@ -1,0 +1,159 @@
+"""What each command does, and its result on stdout. Only this module of the command loads data libraries."""
+
+import argparse
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from noniid_lib.api import difference, running
+from noniid_lib.api.audit import audit
+from noniid_lib.api.shards import Published
+from noniid_lib.cli.options import read_value
+from noniid_lib.errors import RequestError, counted, printable, quote
+from noniid_lib.lake.operations import Lake
+from noniid_lib.lake.version import Version, open_version
+from noniid_lib.places import TRAIN, check_split
+from noniid_lib.recipe.model import Recipe
+from noniid_lib.report.subjects import find_subjects
+from noniid_lib.report.terminal import align, compare, describe_rehearsal, describe_version
+from noniid_lib.storage.location import Location
+
+_FAULTS_SHOWN = 20
+
+
+def emit(arguments: argparse.Namespace, data: Any, text: str) -> None:
+    print(json.dumps(to_jsonable_python(data), indent=2) if arguments.json else text)
+
+
+def emit_versions(arguments: argparse.Namespace, versions: Mapping[str, Published], more: str = "") -> None:
+    """What a run published: one version under "", or a sweep's under their settings."""
+    records = {setting: {"status": version.status, **_record(version)} for setting, version in versions.items()}
+    emit(arguments, records.get("", records), running.describe_runs(versions) + more)
+
+
+def _record(version: Version) -> dict[str, Any]:
+    """The locations, and the manifest without its list of files."""
+    manifest = version.manifest.model_dump(mode="json", exclude={"files"})
+    return {"version": version.id, "location": version.location.url, "locations": version.split_locations, **manifest}
+
+
+def run(arguments: argparse.Namespace) -> None:
+    recipe = arguments.recipe
+    if not arguments.dry_run:
+        emit_versions(arguments, running.run_settings(recipe))
+    elif recipe.sweep:
+        summaries = running.rehearse(recipe, lambda outcome: outcome.summary)
+        emit(arguments, summaries, f"Dry run: nothing was written.\n{compare(summaries)}")
+    else:
+        outcome = running.rehearse(recipe, lambda outcome: outcome)[""]
+        emit(arguments, outcome.summary, describe_rehearsal(outcome.summary, outcome.counts))
+
+
+def replay(arguments: argparse.Namespace) -> None:
+    version = running.replay(arguments.version, arguments.dest, _source(arguments.source))
+    emit_versions(
+        arguments, {"": version}, f"\nThe assignment's fingerprint {version.manifest.fingerprint} is confirmed."
+    )
+
+
+def _source(words: list[str] | None) -> Any:
+    return read_value("source", Recipe.model_fields["source"], words) if words else None
+
+
+def path(arguments: argparse.Namespace) -> None:
+    version = open_version(arguments.dest, arguments.version)
+    if arguments.split is not None:
+        check_split(arguments.split, version.manifest.splits)
+    found = version.split_locations[arguments.split] if arguments.split else version.location.url
+    emit(arguments, found, printable(found))
+
+
+def verify(arguments: argparse.Namespace) -> int:
+    version, against_source = open_version(arguments.dest, arguments.version), arguments.source is not None
+    faults = audit(version, _source(arguments.source), against_source=against_source)
+    if faults:
+        lines = [
+            f"Version {version.id} has {counted(len(faults), 'fault')}. Remove stray files, and run its recipe again."
+        ]
+        lines += [f"- {printable(fault)}" for fault in faults[:_FAULTS_SHOWN]]
+    else:
+        lines = [
+            f"Version {version.id} is whole: {len(version.manifest.files):,} files match their checksums and counts."
+        ]
+        lines += ["Every row that the recipe keeps is in its shard, once."] if against_source else []
+    emit(arguments, {"version": version.id, "faults": faults}, "\n".join(lines))
+    return 1 if faults else 0
+
+
+def diff(arguments: argparse.Namespace) -> None:
+    found = difference.diff(arguments.first, arguments.second)
+    emit(arguments, found, difference.describe_difference(found))
+
+
+def versions(arguments: argparse.Namespace) -> None:
+    rows = [("version", "latest since (UTC)", "scheme", "seed", "devices", "train rows", "Hellinger", "parent", "")]
+    records = []
+    for age, entry in enumerate(_lake(arguments).history()):
+        manifest = entry.version.manifest
+        train, kind, seed = manifest.splits[TRAIN], manifest.recipe.scheme.kind, manifest.recipe.seed
+        figures = f"{manifest.devices:,}", f"{train.rows:,}", f"{train.hellinger:.3f}"
+        time, mark = f"{entry.time:%Y-%m-%d %H:%M:%S}", "" if age else "latest"
+        rows.append((manifest.version, time, kind, str(seed), *figures, manifest.parent or "", mark))
+        records.append({"latest": not age, "time": entry.time, **_record(entry.version)})
+    emit(arguments, records, align(rows))
+
+
+def promote(arguments: argparse.Namespace) -> None:
+    # A lake that has lost its commits starts its log again this way.
+    version = Lake(Location.parse(arguments.dest)).promote(arguments.version)
+    emit(arguments, _record(version), f"Version {version.id} is the latest.")
+
+
+def prune(arguments: argparse.Namespace) -> None:
+    lake = _lake(arguments)
+    if arguments.keep is None:
+        if not arguments.dry_run:
+            lake.clear_leftovers()
+        emit(arguments, [], "No version was removed. To remove old ones, give --keep and how many to retain.")
+        return
+    removed = lake.prune(arguments.keep, dry_run=arguments.dry_run)
+    verb = "Would remove" if arguments.dry_run else "Removed"
+    emit(arguments, removed, "\n".join(f"{verb} version {gone}." for gone in removed) or "No version to remove.")
+
+
+def _lake(arguments: argparse.Namespace) -> Lake:
+    lake = Lake(Location.parse(arguments.dest))
+    if lake.latest_id() is None:
+        raise RequestError(f"{quote(arguments.dest)} holds no published version. Give a lake's folder, a run's dest.")
+    return lake
+
+
+def show(arguments: argparse.Namespace) -> None:
+    subjects = find_subjects(arguments.dest, arguments.version)
+    for subject in subjects:
+        subject.check_split(arguments.split)
+    versions = {subject.name: subject.version for subject in subjects if subject.version}
+    if len(versions) == 1:
+        [version] = versions.values()
+        emit(arguments, _record(version), describe_version(version, subjects[0].counts, arguments.split))
+    else:
+        table = compare({name: version.manifest for name, version in versions.items()}, split=arguments.split)
+        emit(arguments, {name: _record(version) for name, version in versions.items()}, table)
+
+
+def report(arguments: argparse.Namespace) -> None:
+    from noniid_lib.report.pages import report
+
+    written = report(arguments.dest, arguments.output, versions=arguments.version)
+    emit(arguments, written, printable(written))
+
+
+def plot(arguments: argparse.Namespace) -> None:
+    from noniid_lib.report.plotting import plot
+
+    options = {key: getattr(arguments, key) for key in ("kind", "split", "shares", "order", "size")}
+    plot(arguments.dest, arguments.output, versions=arguments.version, **options)
+    written = Location.parse(arguments.output).url
+    emit(arguments, written, printable(written))

@@ -1,0 +1,140 @@
+"""The Parquet files that stand beside a version's shards: how each is written, and how it is read."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from noniid_lib.arrays import Ints, blocks
+from noniid_lib.arrow import plain_values, to_arrow, to_numpy, unviewed
+from noniid_lib.assign.pins import StoredPlaces
+from noniid_lib.assign.proportions import Proportions
+from noniid_lib.counts.table import Table
+from noniid_lib.lake import layout
+from noniid_lib.lake.manifest import FileRecord, Manifest
+from noniid_lib.places import NOWHERE, SERVER, Places
+from noniid_lib.storage.store import Data
+from noniid_lib.whole_numbers import needing_statistics, suits_deltas
+
+
+def write_side_tables(
+    put: Callable[[str, Data, int], FileRecord],
+    places: Places,
+    counts: Mapping[str, Table],
+    labels: pa.Array,
+    stored: StoredPlaces,
+) -> dict[str, FileRecord]:
+    frames = {layout.IDS: stored.rows, layout.GROUPS: stored.groups, layout.OWNERS: stored.owners}
+    tables = {layout.COUNTS: counts_table(counts, labels)}
+    tables |= {name: frame.to_arrow() for name, frame in frames.items() if frame is not None}
+    tables |= {layout.PLAN: _plan_table(stored.proportions)} if stored.proportions else {}
+    records = {name: put(name, _encode_table(table), len(table)) for name, table in tables.items()}
+    # A row group at a time, so that the wide form of the places is never whole in memory.
+    parts = (_assignment_table(places[block]) for block in blocks(len(places), 2**20))
+    assignment = _encode(_assignment_table(places[:0]).schema, parts, ["device", "fold"])
+    return {layout.ASSIGNMENT: put(layout.ASSIGNMENT, assignment, len(places)), **records}
+
+
+def _encode(schema: pa.Schema, parts: Iterable[pa.Table], deltas: Collection[str]) -> pa.Buffer:
+    """Deltas are several times faster than a dictionary or a codec, and near as small."""
+    others = [name for name in schema.names if name not in deltas]
+    sink = io.BytesIO()  # unlike Arrow's own, it grows without a second copy
+    with pq.ParquetWriter(
+        sink,
+        schema,
+        use_dictionary=[name for name in others if not name.startswith(("key_", "rows"))],
+        column_encoding=dict.fromkeys(deltas, "DELTA_BINARY_PACKED"),
+        compression=dict.fromkeys(others, "zstd") or "none",
+        data_page_version="1.0",
+        write_statistics=needing_statistics(schema),
+        write_batch_size=2**14,
+    ) as writer:
+        for part in parts:
+            writer.write_table(part)
+    return pa.py_buffer(sink.getvalue())
+
+
+def _encode_table(table: pa.Table) -> pa.Buffer:
+    return _encode(table.schema, [table], [name for name in table.column_names if suits_deltas(table[name])])
+
+
+def _texts(texts: tuple[str, ...] | list[str]) -> pa.Array:
+    return pl.Series(texts, dtype=pl.String).to_arrow().cast(pa.string())
+
+
+def counts_table(counts: Mapping[str, Table], labels: pa.Array) -> pa.Table:
+    """Every class has an entry, if only of zero rows, so that the file gives the whole list of classes."""
+    if (kind := unviewed(labels.type)) != labels.type:
+        labels = labels.cast(kind)
+    tables = [*counts.values()]
+    absent = np.flatnonzero(np.sum([table.class_totals() for table in tables], axis=0)[:-1] == 0)
+    tables[0] = tables[0].plus(Table(absent * 0, absent, absent * 0, tables[0].devices, tables[0].classes))
+    split = np.repeat(np.arange(len(tables)), [len(table.value) for table in tables])
+    device, label, rows = (np.concatenate([getattr(t, part) for t in tables]) for part in ("device", "label", "value"))
+    return pa.Table.from_arrays(
+        [
+            _texts([*counts]).take(to_arrow(split)),
+            to_arrow(device.astype(np.int32), (np.array([*counts]) != SERVER)[split]),
+            labels.take(to_arrow(label, label < len(labels))),
+            to_arrow(rows.astype(np.int64)),
+        ],
+        ["split", "device", "label", "rows"],
+    )
+
+
+def decode_counts(table: pa.Table, manifest: Manifest) -> dict[str, Table]:
+    label = np.zeros(table.num_rows, np.int64)
+    if manifest.classes:
+        # Every class that is present has an entry, so a label's rank gives its class. Null comes last.
+        values = plain_values(table["label"])
+        if pa.types.is_floating(kind := values.type) or pa.types.is_decimal(kind):  # rank lacks their narrow forms
+            values = values.cast(pa.decimal256(76, kind.scale) if pa.types.is_decimal(kind) else pa.float64())
+        rank = to_numpy(pc.rank(values, tiebreaker="dense")) - 1
+        label = np.array([*(manifest.class_numbers or range(len(manifest.classes))), len(manifest.classes)])[rank]
+    split, device = _split_numbers(table["split"], manifest), np.maximum(_or_nowhere(table["device"]), 0)
+    rows, shape = to_numpy(table["rows"]), (manifest.devices, len(manifest.classes) + 1)
+    cells = {name: (split == number) & (rows > 0) for number, name in enumerate(manifest.splits)}
+    return {name: Table.tally(device[own], label[own], rows[own], *shape) for name, own in cells.items()}
+
+
+def _assignment_table(places: Places) -> pa.Table:
+    def column(values: np.ndarray) -> pa.Array:
+        return to_arrow(values, values != NOWHERE if values.min(initial=0) == NOWHERE else None)
+
+    split = pa.DictionaryArray.from_arrays(column(places.split), _texts(places.splits), safe=False)
+    fold = pa.nulls(len(places), pa.int8()) if places.fold is None else column(places.fold)
+    return pa.Table.from_arrays([column(places.device.astype(np.int32)), split, fold], ["device", "split", "fold"])
+
+
+def decode_places(table: pa.Table, manifest: Manifest) -> Places:
+    fold = _or_nowhere(table["fold"]) if manifest.recipe.folds else None
+    return Places(tuple(manifest.splits), _or_nowhere(table["device"]), _split_numbers(table["split"], manifest), fold)
+
+
+def _split_numbers(column: pa.ChunkedArray, manifest: Manifest) -> Ints:
+    names, numbers = column.combine_chunks().dictionary_encode(), {name: at for at, name in enumerate(manifest.splits)}
+    of_code = np.array([*(numbers.get(name, NOWHERE) for name in names.dictionary.to_pylist()), NOWHERE], np.int8)
+    return of_code[_or_nowhere(names.indices.cast(pa.int32()))]
+
+
+def _or_nowhere(column: pa.Array | pa.ChunkedArray) -> Ints:
+    return to_numpy(pc.fill_null(column, to_arrow(np.array([NOWHERE])).cast(column.type)[0]))
+
+
+def _plan_table(plan: Proportions) -> pa.Table:
+    label = _texts(plan.classes).take(to_arrow(plan.rows.label, plan.rows.label < len(plan.classes)))
+    columns = [to_arrow(plan.rows.device.astype(np.int32)), label, to_arrow(plan.rows.value.astype(float))]
+    return pa.Table.from_arrays(columns, ["device", "label", "rows"])
+
+
+def decode_plan(plan: pl.DataFrame, devices: int) -> Proportions:
+    classes = plan["label"].drop_nulls().unique().sort()
+    label = plan["label"].cast(pl.Enum(classes)).to_physical().cast(pl.Int64).fill_null(len(classes))
+    cells = plan["device"].to_numpy(), label.to_numpy(), plan["rows"].to_numpy()
+    return Proportions(tuple(classes), Table.tally(*cells, devices, len(classes) + 1))

@@ -1,0 +1,152 @@
+"""Summaries and count tables as plain text."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from noniid_lib.counts.skew import Range
+from noniid_lib.counts.table import Table
+from noniid_lib.errors import printable
+from noniid_lib.lake.manifest import Summary
+from noniid_lib.places import SERVER, TRAIN
+from noniid_lib.report.grid import Grid, clip, make_grid
+
+if TYPE_CHECKING:
+    from noniid_lib.lake.version import Version
+
+SKEW_HEADINGS = (
+    "devices",
+    "rows",
+    "rows a device",
+    "classes a device",
+    "effective",
+    "Hellinger",
+    "JS",
+    "TV",
+    "size Gini",
+)
+
+
+def describe_version(version: Version, counts: Mapping[str, Table], split: str = TRAIN) -> str:
+    return f"Version {version.id}: {printable(str(version.location))}\n{_with_counts(version.manifest, counts, split)}"
+
+
+def describe_rehearsal(summary: Summary, counts: Mapping[str, Table]) -> str:
+    return f"Dry run: nothing was written.\n{_with_counts(summary, counts, TRAIN)}"
+
+
+def _with_counts(summary: Summary, counts: Mapping[str, Table], split: str) -> str:
+    return f"{describe(summary)}\n\n{draw(summary, counts[split], split)}"
+
+
+def describe(summary: Summary) -> str:
+    """The scheme, each split's figures, and the notes."""
+    facts = [f"{summary.recipe.scheme.kind} scheme", f"seed {summary.recipe.seed}"]
+    facts += [f"{len(summary.present_classes):,} classes"] if summary.classes else []
+    facts += [f"extends version {summary.parent}"] if summary.parent else []
+    rows = [(split, *skew_cells(summary, split)) for split in summary.splits]
+    lines = [printable(", ".join(facts)), "", align([("split", *SKEW_HEADINGS), *rows])]
+    if summary.notes:
+        lines += ["", *(f"- {printable(note.text)}" for note in summary.notes)]
+    return "\n".join(lines)
+
+
+def compare(
+    summaries: Mapping[str, Summary], extra: Mapping[str, Sequence[str]] | None = None, split: str = TRAIN
+) -> str:
+    """One line for each setting of a sweep, with the figures of one split."""
+    rows = [("setting", *SKEW_HEADINGS, "repaired", *(("version", "status") if extra else ()))]
+    for setting, summary in summaries.items():
+        cells = *skew_cells(summary, split), f"{repaired_rows(summary):,}"
+        rows.append((setting, *cells, *(extra[setting] if extra else ())))
+    return align(rows)
+
+
+def repaired_rows(summary: Summary) -> int:
+    return sum(note.rows for note in summary.notes if note.kind == "repair")
+
+
+def skew_cells(summary: Summary, split: str) -> tuple[str, ...]:
+    """A split's figures, under SKEW_HEADINGS."""
+    skew = summary.splits[split]
+    figures = (skew.hellinger, skew.jensen_shannon, skew.total_variation, skew.size_gini)
+    effective = f"{skew.effective_classes:.1f}" if skew.effective_classes else "-"
+    spans = _span(skew.sizes), _span(skew.classes_per_device), effective
+    cells = [f"{skew.devices:,}", f"{skew.rows:,}", *spans, *(f"{figure:.3f}" for figure in figures)]
+    if not summary.classes:
+        cells[3:8] = "-" * 5  # a zero would claim that the devices are alike
+    return tuple(cells)
+
+
+def align(rows: Sequence[Sequence[str]]) -> str:
+    """A table with its first column flush left, and the others flush right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
+    )
+
+
+def _span(figure: Range) -> str:
+    return f"{figure.least:,}" if figure.least == figure.most else f"{figure.least:,} to {figure.most:,}"
+
+
+_WIDTH = 120
+_ROOM = (24, 64)
+_BAR = 10
+_SHADES = "·░▒▓█"
+
+
+def draw(summary: Summary, counts: Table, split: str) -> str:
+    """Numbers where the classes fit across, and shades where they don't."""
+    if summary.device_columns and split != SERVER:
+        return _column_lists(summary.device_columns)
+    grid = make_grid(summary, counts, split, _ROOM)
+    if not len(grid.devices):
+        return f"The split {split} has no rows."
+    heading = f"Rows of {split}" + ("" if grid.device_caption == "device" else f" on {grid.device_caption}")
+    if not summary.classes:
+        return f"{heading}:\n{_with_sizes(grid, [[]] * (len(grid.devices) + 1))}"
+    numbers = [[f"{value:,}" if value else "·" for value in row] for row in grid.values]
+    for name_width in range(24, 4, -1):
+        names = [clip(name, name_width) for name in grid.names]
+        table = _with_sizes(grid, [names, *numbers])
+        if max(map(len, table.splitlines())) <= _WIDTH:
+            return f"{heading}:\n{table}"
+    return f"{heading}:\n{_shaded(grid)}"
+
+
+def _with_sizes(grid: Grid, cells: list[list[str]]) -> str:
+    lengths = np.ceil(grid.sizes / grid.sizes.max() * _BAR).astype(int)
+    sizes = [("all", ""), *((f"{size:,}", "■" * length) for size, length in zip(grid.sizes, lengths, strict=True))]
+    lines = zip(["device", *grid.device_names], cells, sizes, strict=True)
+    return align([(device, *row, size, bar.ljust(_BAR)) for device, row, (size, bar) in lines])
+
+
+def _shaded(grid: Grid) -> str:
+    repeat = max(_ROOM[1] // len(grid.names), 1)
+    levels = np.ceil(grid.values / grid.values.max(axis=1, keepdims=True) * (len(_SHADES) - 1)).astype(int)
+    strips = ["".join(_SHADES[level] * repeat for level in row) for row in levels]
+    half = len(strips[0]) // 2
+    ends = clip(grid.names[0], half - 1).ljust(half) + clip(grid.names[-1], half - 1).rjust(len(strips[0]) - half)
+    across = "each class in order" if grid.class_caption == "class" else grid.class_caption
+    key = f"Across: {across}. · is no row, and {_SHADES[1:]} rise to the device's largest count."
+    return f"{_with_sizes(grid, [[line] for line in (ends, *strips)])}\n{key}"
+
+
+def _column_lists(device_columns: list[list[str]]) -> str:
+    shown = device_columns[: _ROOM[0]]
+    counted = align([("device", "columns"), *((str(n), f"{len(names):,}") for n, names in enumerate(shown))])
+    heading, *starts = counted.splitlines()
+    lines = ["Every device holds every row, in these columns:", heading]
+    for start, names in zip(starts, shown, strict=True):
+        text = ", ".join(clip(printable(name), 40) for name in names[:_WIDTH])
+        indents = {"initial_indent": f"{start}  ", "subsequent_indent": " " * (len(start) + 2)}
+        lines += textwrap.wrap(text, _WIDTH, max_lines=2, placeholder=" …", **indents)  # type: ignore[arg-type]
+    if more := len(device_columns) - len(shown):
+        lines.append(f"… and {more:,} more devices.")
+    return "\n".join(lines)

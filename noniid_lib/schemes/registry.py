@@ -1,0 +1,141 @@
+"""Finding a scheme by its kind: among ours, or under the entry point noniid.schemes of another package."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny
+
+from noniid_lib.errors import RequestError, printable, quote, suggestion
+from noniid_lib.schemes.base import OUTSIDE, BaseScheme
+from noniid_lib.schemes.classes import Classes
+from noniid_lib.schemes.dirichlet import Dirichlet
+from noniid_lib.schemes.dirichlet_mix import DirichletMix
+from noniid_lib.schemes.feature import Feature
+from noniid_lib.schemes.iid import Iid
+from noniid_lib.schemes.own_table import CountTable
+from noniid_lib.schemes.owner import Owner
+from noniid_lib.schemes.qp import Qp
+from noniid_lib.schemes.sorted_blocks import SortedBlocks
+from noniid_lib.schemes.vertical import Vertical
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+AnyScheme = Qp | Dirichlet | DirichletMix | Classes | SortedBlocks | Iid | CountTable | Owner | Feature | Vertical
+SCHEMES: dict[str, type[BaseScheme]] = {s.model_fields["kind"].default: s for s in get_args(AnyScheme)}
+
+
+def _spelt(kind: str) -> str:
+    return kind.strip().lower().replace("_", "-")
+
+
+@cache
+def registered() -> dict[str, "EntryPoint"]:
+    """Other packages' schemes. None is imported until it is used, and none can replace one of ours."""
+    from importlib.metadata import entry_points
+
+    return {
+        kind: entry for entry in entry_points(group="noniid.schemes") if (kind := _spelt(entry.name)) not in SCHEMES
+    }
+
+
+def find_scheme(kind: str | type[BaseScheme]) -> type[BaseScheme]:
+    """The class of the kind that a user means, whatever the letter case."""
+    if isinstance(kind, type):
+        return kind
+    if (name := _spelt(kind)) in SCHEMES:
+        return SCHEMES[name]
+    if not (entry := registered().get(name)):
+        raise RequestError(f"unknown scheme {quote(kind)}. {suggestion(name, [*SCHEMES, *registered()])}")
+    try:
+        scheme = entry.load()
+    except Exception as error:  # another package's code can fail in any way
+        raise RequestError(f"the scheme {name} can't be loaded from {entry.value}: {printable(repr(error))}") from error
+    if not (
+        isinstance(scheme, type) and issubclass(scheme, BaseScheme) and scheme.model_fields["kind"].default == name
+    ):
+        raise RequestError(
+            f"{entry.value} is registered as a scheme, so it must be a class of one, whose kind is {name}."
+        )
+    return scheme
+
+
+def given_keys(scheme: Any) -> dict[str, Any]:
+    """The keys that a scheme was given, in whichever form. For an object, `kind` is its class."""
+    if isinstance(scheme, BaseScheme):
+        return scheme.model_dump(include=scheme.model_fields_set, exclude_none=True) | {"kind": type(scheme)}
+    return {"kind": scheme} if isinstance(scheme, str) else dict(scheme) if isinstance(scheme, Mapping) else {}
+
+
+def class_of(keys: Mapping[str, Any]) -> type[BaseScheme]:
+    kind = keys.get("kind")
+    if not (isinstance(kind, str) or (isinstance(kind, type) and issubclass(kind, BaseScheme))):
+        raise RequestError(f"give kind, one of {', '.join([*SCHEMES, *registered()])}")
+    return find_scheme(kind)
+
+
+def merge_scheme(old: Any, new: Any) -> Any:
+    """A scheme with some keys replaced, unless the new one is an object, or of another kind."""
+    before, changes = given_keys(old), given_keys(new)
+    if isinstance(new, BaseScheme) or not isinstance(new, str | Mapping):
+        return new
+    try:
+        scheme = class_of(before)
+    except RequestError:
+        return before | changes
+    kind = scheme.model_fields["kind"].default
+    if "kind" in changes and _spelt(str(changes.pop("kind"))) != kind:
+        return new
+    replaced = {
+        key for keys in scheme.alternatives if any(changes.get(key) is not None for key in keys) for key in keys
+    }
+    return {key: value for key, value in before.items() if key not in replaced} | changes
+
+
+def _as_scheme(given: Any) -> BaseScheme:
+    if isinstance(given, BaseScheme):
+        return given
+    keys = given_keys(given)
+    return class_of(keys).model_validate({key: value for key, value in keys.items() if key != "kind"})
+
+
+Scheme = Annotated[
+    SerializeAsAny[BaseScheme], BeforeValidator(_as_scheme, Annotated[AnyScheme, Field(discriminator="kind")])
+]
+
+
+class _Facts(BaseModel):
+    placing: dict[str, Any]
+    description: str
+    identifiers: list[str]
+    builds: bool
+
+
+class RecordedScheme(BaseScheme):
+    """A scheme from outside noniid, as a manifest records it. Reading and replaying need none of its code."""
+
+    model_config = ConfigDict(extra="allow")
+
+    outside: _Facts
+
+    def placing(self) -> dict[str, Any]:
+        return self.outside.placing
+
+    def describe_with_sizes(self) -> str:
+        return self.outside.description
+
+    @property
+    def builds(self) -> bool:  # type: ignore[override]
+        return self.outside.builds
+
+    @property
+    def identifier_columns(self) -> list[str]:
+        return self.outside.identifiers
+
+
+def _as_recorded(record: Any) -> BaseScheme:
+    return RecordedScheme.model_validate(record) if OUTSIDE in given_keys(record) else _as_scheme(record)
+
+
+SchemeRecord = Annotated[SerializeAsAny[BaseScheme], BeforeValidator(_as_recorded)]

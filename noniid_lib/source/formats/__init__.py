@@ -1,0 +1,1 @@
+"""Data that isn't Parquet files."""

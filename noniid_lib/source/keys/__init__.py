@@ -1,0 +1,1 @@
+"""The few columns that decide each row's place."""

@@ -1,0 +1,1 @@
+"""One schema for tables that differ, with other libraries' records of it kept true."""

@@ -1,0 +1,1 @@
+"""Parquet files: their footers, and reading their rows."""

@@ -1,0 +1,188 @@
+"""The whole product, as one line of steps. The library, the command and the flow all call these functions.
+
+A partition is a table of counts: split × device × class. A scheme says only what shares it wants, and the steps
+after it make those whole, pick the rows to match, and move them into files.
+
+    recipe ─open─▶ Job ─load─▶ Keys ─count─▶ ClassCounts ─build─▶ Plan or Programme ─solve─▶ Plan
+           ─assign─▶ Outcome ─write─▶ Staged ─publish─▶ Version
+
+Up to `write`, only the few columns that decide a row's place are read, and nothing is written.
+"""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from noniid_lib.arrays import Floats
+from noniid_lib.assign.counting import ClassCounts, count_classes
+from noniid_lib.assign.placing import assign_rows
+from noniid_lib.counts.plan import Plan, first_feasible
+from noniid_lib.counts.skew import hellinger
+from noniid_lib.errors import RequestError, StaleRunError, printable
+from noniid_lib.lake.lineage import Lineage, pin_proportions
+from noniid_lib.lake.manifest import Manifest
+from noniid_lib.lake.operations import Lake, Staged, Status
+from noniid_lib.lake.version import Version
+from noniid_lib.randomness import stream
+from noniid_lib.recipe.model import Method, Recipe
+from noniid_lib.recipe.sweep import expand
+from noniid_lib.row_keys import Keys
+from noniid_lib.schemes.base import BaseScheme, Programme
+from noniid_lib.source.columns import respell
+from noniid_lib.source.interface import Source
+from noniid_lib.source.keys.loading import keys_for
+from noniid_lib.source.parquet.dataset import open_source
+from noniid_lib.storage.location import Location
+from noniid_lib.write.budget import Resources, executor
+from noniid_lib.write.outcome import Outcome
+from noniid_lib.write.shard_files import ShardColumns, check_added_columns, choose_columns
+from noniid_lib.write.writer import write_version
+
+Result = TypeVar("Result")
+
+_STARTS = 12
+"""How often a run may start again. Of writers that race to extend one parent, one wins in each round."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A recipe, checked against its source and its lake."""
+
+    method: Method
+    source: Source
+    columns: ShardColumns
+    proportions_from: Version | None
+    lineage: Lineage | None = None
+    """What the lake holds: a parent to extend, or the answer itself. A table in memory has none."""
+
+
+def open_job(method: Method, source: Source | None = None) -> Job:
+    """Read the source's footers, unless it is open already, and find what the lake has for this recipe."""
+    if source is None:
+        assert isinstance(method, Recipe)
+        source = open_source(method.source, Location.parse(method.dest), Resources.of(method).source_room)
+    method, model = pin_proportions(respell(method, source))
+    if not isinstance(method, Recipe):
+        return Job(method, source, choose_columns(method, source), model)
+    with executor(Resources.of(method), start=False) as run:
+        lineage = Lineage.find(method, list(source.splits), source.digest(run))
+    columns = choose_columns(method, source, lineage.parent.manifest.device_columns if lineage.parent else None)
+    check_added_columns(method, columns)
+    for note in set(source.notes) - set(lineage.existing.manifest.notes) if lineage.existing else ():
+        logging.getLogger("noniid").warning("%s", printable(note.text))  # no new manifest will say it
+    return Job(lineage.recipe, source, columns, model, lineage)
+
+
+def load(job: Job) -> Keys:
+    """Read each row's label, id and group, and the scheme's own columns, for the rows that the recipe keeps."""
+    return keys_for(job.method, job.source)
+
+
+def count(job: Job, keys: Keys) -> ClassCounts:
+    """Set aside the rows that a parent placed and those of the server, and count the classes of the rest."""
+    earlier = job.lineage.parent_places() if job.lineage else None
+    if earlier is None and job.proportions_from:
+        earlier = job.proportions_from.to_follow(by_class=job.method.scheme.builds)
+    return count_classes(job.method, keys, earlier)
+
+
+def build(counts: ClassCounts) -> Plan | Programme | None:
+    """Ask the scheme how many rows of each class it wants on each device. It may answer with a problem to solve.
+
+    There is no plan where the scheme places rows itself, or where they follow an earlier version's proportions.
+    """
+    if not counts.needs_plan:
+        return None
+
+    def built(scheme: BaseScheme) -> Plan | Programme:
+        return first_feasible(lambda demand: scheme.build(demand, stream(counts.method.seed, "scheme")), counts.demands)
+
+    def skew(scheme: BaseScheme) -> float:
+        plan = solve(built(scheme))
+        assert plan is not None
+        planned = replace(plan.rows, classes=plan.rows.classes + 1)
+        return hellinger(planned if counts.pins else assign_rows(counts, plan).tables[0])
+
+    try:
+        scheme, notes = counts.method.scheme.tuned(skew)
+        problem = built(scheme)
+    except RequestError:
+        if counts.pins and counts.earlier and counts.earlier.proportions:
+            return None  # only new classes needed it. They follow device sizes instead, which `assign` reports
+        raise
+    return replace(problem, notes=(*notes, *problem.notes))
+
+
+def solve(problem: Plan | Programme | None, solution: Floats | None = None) -> Plan | None:
+    """Solve a programme, unless its solution comes from a cache."""
+    if not isinstance(problem, Programme):
+        return problem
+    plan = problem.plan(problem.solve() if solution is None else solution)
+    return replace(plan, notes=(*problem.notes, *plan.notes))
+
+
+def assign(job: Job, counts: ClassCounts, plan: Plan | None) -> Outcome:
+    """Round the plan to whole rows, meet the floors, and choose each row's device, split and fold."""
+    assigned, lineage = assign_rows(counts, plan), job.lineage
+    outcome = Outcome(
+        job.method,
+        job.source,
+        job.columns,
+        counts.keys,
+        assigned.places,
+        assigned.tables,
+        assigned.to_store(),
+        notes=(*counts.keys.notes, *assigned.notes),
+        earlier=lineage.parent.manifest if lineage and lineage.parent else None,
+    )
+    if lineage is None:
+        return outcome
+    lineage.check(outcome.summary, outcome.to_store.rows)
+    return outcome.with_notes(lineage.notes(outcome.summary))
+
+
+def write(outcome: Outcome, lake: Lake, original: Manifest | None = None) -> Staged:
+    """Move every row into its shard's files, in a staging area that no reader sees. A replay gives the original."""
+    return write_version(outcome, lake, original)
+
+
+def publish(staged: Staged, into: Lineage | Lake) -> tuple[Version, Status]:
+    """Make the staged version the lake's latest, in one atomic step."""
+    return into.publish(staged)
+
+
+def decide(job: Job) -> Outcome:
+    """The steps that write nothing, which are all that `partition` and `--dry-run` need."""
+    counts = count(job, load(job))
+    return assign(job, counts, solve(build(counts)))
+
+
+def finish(job: Job) -> tuple[Version, Status]:
+    """The steps after `open_job`. A request that the lake has answered before goes straight to `publish`."""
+    assert job.lineage is not None
+    existing = job.lineage.existing
+    with Staged(existing.manifest) if existing else write(decide(job), job.lineage.lake) as staged:
+        return publish(staged, job.lineage)
+
+
+def for_each_setting(
+    recipe: Recipe, work: Callable[[Job], Result], opener: Callable[[Recipe, Source | None], Job] = open_job
+) -> dict[str, Result]:
+    """Open a job for each setting of a sweep, or for "" without one, and do the work. They share one source.
+
+    A job starts again if the source or the parent changes under it.
+    """
+    results: dict[str, Result] = {}
+    source = None
+    for setting, one in expand(recipe).items():
+        for starts_left in reversed(range(_STARTS)):
+            try:
+                job = opener(one, source)
+                source, results[setting] = job.source, work(job)
+                break
+            except StaleRunError:
+                if not starts_left:
+                    raise
+                source = None
+    return results

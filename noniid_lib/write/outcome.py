@@ -1,0 +1,133 @@
+"""A partition that is decided, and ready to be shown or written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from noniid_lib.arrays import Ints
+from noniid_lib.assign.pins import StoredPlaces
+from noniid_lib.assign.proportions import recode
+from noniid_lib.counts.skew import measure
+from noniid_lib.counts.table import Table
+from noniid_lib.lake.manifest import Manifest, Summary
+from noniid_lib.notes import Note
+from noniid_lib.places import SERVER, PlacedRows, Places
+from noniid_lib.recipe.model import Method, StoredRecipe
+from noniid_lib.row_keys import Keys
+from noniid_lib.source.interface import Source
+from noniid_lib.write.shard_files import ShardColumns
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    method: Method
+    source: Source
+    columns: ShardColumns
+    keys: Keys
+    key_places: Places
+    """In the order of the keys. Under the vertical scheme all rows have device 0."""
+    key_counts: list[Table]
+    """Each split's count table of those."""
+    to_store: StoredPlaces
+    notes: tuple[Note, ...] = ()
+    earlier: Manifest | None = None
+    """The parent's manifest, whose classes keep their numbers. In a replay, the version's own."""
+
+    def with_notes(self, notes: tuple[Note, ...]) -> Outcome:
+        """The same partition, with these notes first."""
+        return replace(self, notes=(*notes, *self.notes)) if notes else self
+
+    @cached_property
+    def places(self) -> Places:
+        """For every row of the source, in its own order."""
+        places, row = self.key_places, self.keys.row
+        return places if row is None else places.spread(row, sum(self.keys.source_rows.values()))
+
+    @cached_property
+    def placed(self) -> PlacedRows:
+        rank, row = None, self.keys.row
+        if self.keys.ids is not None and row is not None:
+            rank = np.zeros(len(self.places), np.int32)
+            rank[row] = np.arange(len(row), dtype=np.int32)
+        return PlacedRows(0, self.places, rank, self.method.seed)
+
+    @cached_property
+    def class_names(self) -> dict[str, str]:
+        """Each class's name under its key, in the order of their numbers. A label that is a number is its own."""
+        classes, kind = (
+            self.keys.classes,
+            getattr(self.keys.classes.values.type, "storage_type", self.keys.classes.values.type),
+        )
+        numeric = any(
+            test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+        )
+        earlier = (
+            {}
+            if numeric or not self.earlier
+            else dict(zip(self.earlier.classes, self.earlier.class_names, strict=True))
+        )
+        return earlier | dict(zip(classes.keys, classes.names, strict=True))
+
+    @cached_property
+    def class_numbers(self) -> list[int] | None:
+        keys, numbered = self.keys.classes.keys, tuple(self.class_names)
+        return None if keys == numbered else recode(keys, numbered)[:-1].tolist()
+
+    @cached_property
+    def counts(self) -> dict[str, Table]:
+        """Each split's count table, with a column for each of the summary's classes."""
+        if self.class_numbers is None:
+            return self.sorted_counts
+        column, width = np.array([*self.class_numbers, len(self.class_names)]), len(self.class_names) + 1
+        return {
+            name: Table.tally(table.device, column[table.label], table.value, table.devices, width)
+            for name, table in self.sorted_counts.items()
+        }
+
+    @cached_property
+    def sorted_counts(self) -> dict[str, Table]:
+        """The same for the classes that are present. Under the vertical scheme every device holds the same rows."""
+        counts = dict(zip(self.key_places.splits, self.key_counts, strict=True))
+        if not self.columns.of_device:
+            return counts
+        devices = len(self.columns.of_device)
+        return {
+            name: replace(table, devices=devices) if name == SERVER else Table.interleave([table] * devices)
+            for name, table in counts.items()
+        }
+
+    @cached_property
+    def summary(self) -> Summary:
+        devices = next(iter(self.counts.values())).devices
+        first_devices = (self.earlier.first_devices or self.earlier.devices) if self.earlier else devices
+        source = self.method.model_dump(mode="json", include={"source"}, exclude_none=True)
+        return Summary(
+            recipe=StoredRecipe.model_validate(source | self.method.record()),
+            source_rows=dict(self.keys.source_rows),
+            devices=devices,
+            first_devices=None if first_devices == devices else first_devices,
+            partition_key=self.method.partition_key,
+            splits={name: measure(table) for name, table in self.counts.items()},
+            classes=list(self.class_names),
+            class_names=list(self.class_names.values()),
+            class_numbers=self.class_numbers,
+            device_columns=self.columns.of_device,
+            parent=self.earlier.version if self.earlier else None,
+            notes=list(self.notes),
+            fingerprint=self.places.fingerprint(),
+        )
+
+    @cached_property
+    def shard_rows(self) -> Ints:
+        """Splits × devices."""
+        return np.array([table.device_totals() for table in self.key_counts])
+
+    @cached_property
+    def row_bytes(self) -> int:
+        """An estimate of a row in memory, with the key that it is sorted by."""
+        sizes = self.source.column_bytes()
+        return sum(sizes[name] for name in self.columns.source) // self.source.rows + 8

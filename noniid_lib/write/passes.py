@@ -1,0 +1,111 @@
+"""The writer's passes: sort pieces of the source into buckets, and put each bucket's rows in order into its files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from noniid_lib.arrays import stable_order
+from noniid_lib.arrow import take
+from noniid_lib.lake.manifest import FileRecord
+from noniid_lib.lake.staging import Staging
+from noniid_lib.places import SERVER, PlacedRows, shuffle_keys
+from noniid_lib.source.interface import Piece
+from noniid_lib.write.exchange import Batch, BatchKeeper, BucketParts, Buckets, SortedRows
+from noniid_lib.write.shard_files import FilePlan, ShardColumns
+from noniid_lib.write.shard_format import ShardFormat, in_transit, joined, with_added_columns
+
+
+@dataclass(frozen=True, eq=False)
+class SortIntoBuckets:
+    columns: ShardColumns
+    transit: pa.Schema
+    files: FilePlan
+    buckets: Buckets
+    batch_rows: int
+    keeper: BatchKeeper
+
+    def __call__(self, work: tuple[Piece, PlacedRows]) -> list[Batch]:
+        piece, placed = work
+        batches: list[Batch] = []
+        start = piece.start
+        for table in joined(piece.read(self.columns.source, self.batch_rows), self.batch_rows // 2):
+            here = placed.between(start, start := start + table.num_rows)
+            table = in_transit(with_added_columns(table, here, self.columns), self.transit)
+            batches.append(self.keeper.keep(self._sort(table, here), str(here.start)))
+            del table  # before the next batch is read
+        return batches
+
+    def _sort(self, table: pa.Table, placed: PlacedRows) -> Batch:
+        shard, rank = placed.places.shards(self.files.devices), placed.ranks()
+        file = self.files.of_rows(np.maximum(shard, 0), rank)
+        kept = None if shard.min(initial=0) >= 0 else np.flatnonzero(shard >= 0)
+        return self.buckets.sort(table, rank, file, range(len(self.files.shard)), kept)
+
+
+@dataclass(frozen=True, eq=False)
+class SortFurther:
+    """A further pass, for a source with too many buckets for one: sort part of a bucket into smaller ones."""
+
+    stores: Sequence[SortedRows]
+    transit: pa.Schema
+    buckets: Buckets
+    keeper: BatchKeeper
+
+    def __call__(self, bucket: BucketParts) -> Batch:
+        table, rank, file = bucket.fetch(self.stores, self.transit)
+        batch = self.buckets.sort(table, rank, file + np.int64(bucket.files.start), bucket.files)
+        return self.keeper.keep(batch, f"{bucket.files.start}-{bucket.stores[0]}")
+
+
+_BURST_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Written:
+    rows: list[tuple[int, int]]
+    """Each file's shard and rows. Under the vertical scheme, the devices' files of the same rows count once."""
+    records: dict[str, FileRecord]
+
+
+@dataclass(frozen=True, eq=False)
+class WriteBucket:
+    stores: Sequence[SortedRows]
+    columns: ShardColumns
+    files: FilePlan
+    splits: tuple[str, ...]
+    form: ShardFormat
+    staging: Staging
+    partition_key: str
+
+    def __call__(self, bucket: BucketParts) -> Written:
+        table, rank, file = bucket.fetch(self.stores, self.form.transit)
+        table = take(table, stable_order(file.astype(np.int64) << 32 | shuffle_keys(rank, self.files.seed)))
+        bounds = np.cumsum(np.bincount(file)).tolist()
+        written, waiting, size = Written([], {}), [], 0
+        for number, (start, stop) in enumerate(pairwise([0, *bounds]), bucket.files.start):
+            written.rows.append((int(self.files.shard[number]), stop - start))
+            for path, rows in self._paths(number, table.slice(start, stop - start)) if stop > start else ():
+                waiting.append((path, data := self.form.encoding.encode(rows, self.form.declared), stop - start))
+                # Small files are written in bursts, so that threads wait less for the interpreter's lock.
+                if (size := size + data.size) > _BURST_BYTES:
+                    written.records.update(self._put(waiting))
+                    waiting, size = [], 0
+        written.records.update(self._put(waiting))
+        return written
+
+    def _put(self, files: list[tuple[str, pa.Buffer, int]]) -> dict[str, FileRecord]:
+        return {path: self.staging.put(path, data, rows) for path, data, rows in files}
+
+    def _paths(self, file: int, table: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+        number, device = divmod(int(self.files.shard[file]), self.files.devices)
+        split, part = self.splits[number], int(self.files.part[file])
+        if split == SERVER or not self.columns.of_device:
+            yield self.staging.shard_path(split, self.partition_key, None if split == SERVER else device, part), table
+            return
+        for holder, names in enumerate(self.columns.of_device):
+            yield self.staging.shard_path(split, self.partition_key, holder, part), table.select(names)

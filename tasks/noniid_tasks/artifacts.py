@@ -1,0 +1,66 @@
+"""What a run leaves in Prefect: progress, a summary, and an event for each new version."""
+
+import textwrap
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from prefect import get_run_logger
+from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
+from prefect.events import emit_event
+
+from noniid_lib.api.running import describe_runs
+from noniid_lib.api.shards import Published
+from noniid_lib.errors import printable
+from noniid_lib.progress import Advance
+from noniid_lib.report.terminal import describe_version
+from noniid_tasks.policies import step
+
+_SECONDS_BETWEEN_UPDATES = 2
+
+
+@contextmanager
+def progress_artifact(title: str, rows: int) -> Iterator[Advance]:
+    artifact: Any = create_progress_artifact(0, description=f"{title} {rows:,} rows")
+    done, updated = 0, time.monotonic()
+
+    def advance(more: int) -> None:
+        nonlocal done, updated
+        done += more
+        if done == rows or time.monotonic() > updated + _SECONDS_BETWEEN_UPDATES:
+            update_progress_artifact(artifact, 100 * done / rows)
+            updated = time.monotonic()
+
+    yield advance
+
+
+@step("report", io=True)
+def report_run(version: Published, dest: str, cache: str) -> None:
+    facts = [f"Status: {version.status}", f"Solution cache: {cache}"]
+    text = "\n".join([*map(printable, facts), describe_version(version, version.counts())])
+    _artifact("noniid-summary", text, f"Version {version.id}: {version.status}")
+    if version.status == "unchanged":
+        get_run_logger().info("Nothing has changed since version %s, so nothing was written.", version.id)
+        return
+    get_run_logger().info("Version %s is %s: %s", version.id, version.status, printable(str(version.location)))
+    emit_event(
+        f"noniid.version.{version.status}",
+        resource={"prefect.resource.id": f"noniid.lake.{dest}", "prefect.resource.name": dest},
+        payload={
+            "version": version.id,
+            "parent": version.manifest.parent,
+            "devices": version.manifest.devices,
+            "location": str(version.location),
+            "splits": version.split_locations,
+        },
+    )
+
+
+def report_sweep(versions: Mapping[str, Published]) -> None:
+    _artifact("noniid-sweep", describe_runs(versions), f"A sweep of {len(versions):,} settings")
+
+
+def _artifact(key: str, text: str, description: str) -> None:
+    # As an indented code block, class names and paths stay text, whatever Markdown they hold.
+    create_markdown_artifact(textwrap.indent(text, "    "), key=key, description=description)

@@ -1,0 +1,79 @@
+"""One task for each function of noniid_lib.steps. Each adds only retries, a cache or artifacts."""
+
+import base64
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from prefect import get_run_logger, task
+from prefect.context import FlowRunContext
+from prefect.serializers import JSONSerializer
+from prefect.utilities.annotations import opaque
+
+from noniid_lib import progress, steps
+from noniid_lib.arrays import Floats
+from noniid_lib.counts.plan import Plan
+from noniid_lib.lake.lineage import Lineage
+from noniid_lib.lake.operations import Staged
+from noniid_lib.recipe.model import Recipe
+from noniid_lib.schemes.base import Programme
+from noniid_lib.source.interface import Source
+from noniid_lib.write.outcome import Outcome
+from noniid_tasks.artifacts import progress_artifact
+from noniid_tasks.policies import step
+
+load = step("load", io=True)(steps.load)
+count = step("count", io=True)(steps.count)
+build = step("build")(steps.build)
+assign = step("assign", io=True)(steps.assign)
+publish = step("publish", io=True)(steps.publish)
+
+
+@step("open", io=True)
+def open_job(recipe: Recipe, source: Source | None) -> steps.Job:
+    with _on_runners_cluster(recipe):
+        return steps.open_job(recipe, source)
+
+
+@step("write", io=True)
+def write(outcome: Outcome, lineage: Lineage) -> Staged:
+    with _on_runners_cluster(lineage.recipe), progress.listening(progress_artifact):
+        return steps.write(outcome, lineage.lake)
+
+
+def solve(problem: Plan | Programme | None) -> tuple[Plan | None, str]:
+    """The plan, and how the cache served. Prefect keeps no checksum of a result, so each is checked on use."""
+    if not isinstance(problem, Programme):
+        return steps.solve(problem), "unused"
+    argument: Any = opaque(problem)
+    state = _solution(argument, return_state=True)
+    try:
+        solution = _decode(state.result())
+        if state.name != "Cached":
+            return steps.solve(problem, solution), "miss"
+        if problem.accepts(solution):
+            return steps.solve(problem, solution), "hit"
+    except Exception:  # damage can take any form, and a fault of the solver's own shows again below
+        pass
+    get_run_logger().warning("The cached solution is damaged, and is being computed again.")
+    return steps.solve(problem, _decode(_solution.with_options(refresh_cache=True)(argument))), "damaged"
+
+
+def _cache_key(context: Any, parameters: dict[str, Any]) -> str:
+    return f"noniid-solution-{parameters['programme'].key()}"
+
+
+@task(name="solve", cache_key_fn=_cache_key, persist_result=True, result_serializer=JSONSerializer())
+def _solution(programme: Programme) -> str:
+    return base64.b64encode(programme.solve().astype("<f8").tobytes()).decode()
+
+
+def _decode(text: Any) -> Floats:
+    return np.frombuffer(base64.b64decode(text, validate=True), "<f8").copy()
+
+
+def _on_runners_cluster(recipe: Recipe) -> AbstractContextManager[object]:
+    # Of the task runners, only prefect-dask's has a client, which connects on first use.
+    context = FlowRunContext.get() if recipe.executor == "dask" and not recipe.scheduler else None
+    client = getattr(context.task_runner, "client", None) if context else None
+    return client.as_current() if client else nullcontext()
