@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from noniid_lib.api.flower import FlowerPartitioner as FlowerPartitioner
     from noniid_lib.api.in_memory import Partition as Partition
     from noniid_lib.api.in_memory import partition as partition
-    from noniid_lib.api.running import replay as replay
+    from noniid_lib.api.replaying import replay as replay
     from noniid_lib.api.running import run as run
     from noniid_lib.api.shards import Published as Published
     from noniid_lib.api.shards import Shards as Shards
@@ -61,7 +61,8 @@ _MODULES = {
     "api.difference": "Difference diff",
     "api.flower": "FlowerPartitioner",
     "api.in_memory": "Partition partition",
-    "api.running": "replay run",
+    "api.replaying": "replay",
+    "api.running": "run",
     "api.shards": "Published Shards open_shards",
     "counts.plan": "Demand Plan",
     "counts.table": "Table",

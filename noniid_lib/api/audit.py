@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from noniid_lib.api.running import recall
+from noniid_lib.api.replaying import recall
 from noniid_lib.errors import RequestError, counted
 from noniid_lib.lake.verify import verify
 from noniid_lib.lake.version import Version

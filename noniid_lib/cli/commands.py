@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from noniid_lib.api import difference, running
+from noniid_lib.api import difference, replaying, running
 from noniid_lib.api.audit import audit
 from noniid_lib.api.shards import Published
 from noniid_lib.cli.options import read_value
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def replay(arguments: argparse.Namespace) -> None:
-    version = running.replay(arguments.version, arguments.dest, _source(arguments.source))
+    version = replaying.replay(arguments.version, arguments.dest, _source(arguments.source))
     emit_versions(
         arguments, {"": version}, f"\nThe assignment's fingerprint {version.manifest.fingerprint} is confirmed."
     )

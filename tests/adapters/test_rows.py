@@ -112,7 +112,9 @@ print(*sorted({"torch", "datasets", "flwr_datasets", "sklearn", "pandas", "PIL",
 def test_a_missing_library_is_named_with_its_extra(tmp_path, monkeypatch, module, extra, use):
     rows = published(tmp_path, pictures(6).drop_columns("id")).rows(0)
     for adapter in ("torch_dataset", "flower", "splitter"):
-        monkeypatch.delitem(sys.modules, f"noniid_lib.train.{adapter}", raising=False)
+        monkeypatch.delitem(
+            sys.modules, f"noniid_lib.{'api' if adapter == 'flower' else 'adapters'}.{adapter}", raising=False
+        )
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(RequestError, match=f"Install noniid with its {extra} extra"):
         use(rows)

@@ -32,4 +32,4 @@ def test_both_commands_run_from_an_installed_package(tmp_path, monkeypatch, orig
     assert by_command["version"] == by_flow["version"] and by_flow["status"] == "published"
     installed = {path.name for path in tmp_path.glob("venv/lib/*/site-packages/*")}
     assert "noniid_flows" in installed and not installed & {"flows", "tasks", "tests"}
-    assert list(tmp_path.glob("venv/lib/*/site-packages/noniid_lib/look/templates/*"))
+    assert list(tmp_path.glob("venv/lib/*/site-packages/noniid_lib/report/templates/*"))

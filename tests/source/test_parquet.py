@@ -291,11 +291,12 @@ def test_a_run_imports_neither_pandas_nor_arrow_datasets(tmp_path):
     script = """if True:
         import sys
         from noniid_lib.source.keys.loading import load_keys
-        from noniid_lib.source.memory import memory_source
+        from noniid_lib.source.formats.memory import memory_source
         from tests.source.making import opened, whole
         source = opened(sys.argv[1])
         for label in ("s", "k", "t.x"):
-            load_keys(source, label=label, id_column=["i"], where="f > 0", group_column="s", number_columns={"column": "f"})
+            load_keys(source, label=label, id_column=["i"], where="f > 0", group_column="s",
+                number_columns={"column": "f"})
         load_keys(source, label="f", bins=2)
         for one in (source, memory_source({"": whole(source)}, None), memory_source({"": ["a"]}, "s")):
             load_keys(one, label="s"), whole(one), one.digest(), one.column_bytes()
