@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
+from noniid_lib.cli import converting, export_command
 from noniid_lib.cli.options import add_options, read_options
 from noniid_lib.cli.shell import Parser, run_command
 from noniid_lib.recipe.load import load_recipe
@@ -35,7 +36,8 @@ def _dispatch(words: list[str]) -> int | None:
         arguments.recipe = load_recipe({**keys, "dest": arguments.dest, "scheme": {"kind": arguments.kind, **own}})
     elif words[0] == "run":
         arguments.recipe = load_recipe(arguments.recipe, **read_options(arguments, Recipe, skip=()))
-    return getattr(import_module("noniid_lib.cli.commands"), arguments.handler)(arguments)
+    handler = arguments.handler
+    return (handler if callable(handler) else getattr(import_module("noniid_lib.cli.commands"), handler))(arguments)
 
 
 def build_parser(schemes: Mapping[str, type[BaseScheme]]) -> Parser:
@@ -60,6 +62,8 @@ def build_parser(schemes: Mapping[str, type[BaseScheme]]) -> Parser:
     _add_dry_run(command)
     add_options(command, "keys that replace the file's", Recipe, skip=(), required=False)
 
+    converting.add_command(commands)
+    export_command.add_command(commands)
     _add_looking(commands)
     command = _reader(commands, "path", "Print a version's own folder.")
     command.add_argument("--split", help="Print this split's folder.")

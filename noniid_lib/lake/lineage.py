@@ -127,6 +127,17 @@ class Lineage:
         return published
 
 
+def likely_parent(recipe: Recipe) -> Version | None:
+    """Before the source is read: the most recent version that the recipe would extend, or without ids the latest."""
+    lake = Lake(Location.parse(recipe.dest))
+    for commit in walk_commits(lake.location):
+        if version := lake.readable(commit.version):
+            labelled = recipe.model_copy(update={"label": recipe.label or version.manifest.recipe.label})
+            if not (recipe.may_extend and disagreements(recipe, version) and disagreements(labelled, version)):
+                return version
+    return None
+
+
 def disagreements(method: Method, version: Version) -> list[str]:
     """The keys that decide an old row's device and split, and on which the two differ."""
     theirs = version.manifest.recipe

@@ -37,6 +37,10 @@ class Summary(BaseModel):
     recipe: Annotated[StoredRecipe, PlainSerializer(StoredRecipe.with_source)]
     """With column names as the source spells them."""
     source_rows: dict[str, int]
+    source_columns: dict[str, str] | None = None
+    """Each column's Arrow type."""
+    conversion: dict[str, str] | None = None
+    """For a source that isn't Parquet, what a later conversion needs to give the same columns, such as its pin."""
     devices: int
     partition_key: str
     splits: dict[str, Skew]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import Enum
@@ -97,6 +97,17 @@ class Lake:
     def stage(self, version_id: str) -> Staging:
         """Begin a version. End with `commit`, or else with the staging's `discard`."""
         return Staging.begin(self.location, version_id)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Location]:
+        """A folder that is removed afterwards, or by a later run if this one dies."""
+        is_new = not self.location.names()
+        try:
+            with self.stage(_NO_VERSION) as run:
+                yield run.scratch
+        finally:
+            if is_new:
+                self.location.remove_files([])
 
     def publish(self, staged: Staged, expect_latest: Expected = ANY) -> tuple[Version, Status]:
         """Make the version the latest, in one step."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.limits import MAX_RECIPE_BYTES
-from noniid_lib.recipe.model import Recipe, Sources
+from noniid_lib.recipe.model import HUB, Recipe, Sources
 from noniid_lib.recipe.recipe_file import Document, parse
 from noniid_lib.schemes.registry import given_keys, merge_scheme
 from noniid_lib.settings import Settings
@@ -63,8 +63,8 @@ def absolute(paths: Any, folder: str = "") -> Any:
         return {name: absolute(inner, folder) for name, inner in paths.items()}
     if isinstance(paths, tuple):
         return tuple(absolute(path, folder) for path in paths)
-    if paths is None:
-        return None
+    if paths is None or paths.startswith(HUB):
+        return paths
     return Location.parse(paths if "://" in paths else os.path.join(folder, os.path.expanduser(paths))).url
 
 

@@ -19,6 +19,8 @@ from pydantic import (
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.limits import MAX_CLASSES, MAX_FOLDS, MAX_SPLITS
 from noniid_lib.places import SERVER, TRAIN, UNSEEN
+from noniid_lib.recipe.exporting import Exports
+from noniid_lib.recipe.reading import Read
 from noniid_lib.schemes.registry import Scheme, SchemeRecord, class_of, given_keys, merge_scheme
 from noniid_lib.settings import (
     Amount,
@@ -40,6 +42,7 @@ from noniid_lib.settings import (
 from noniid_lib.storage.location import Location
 
 FOLD = "fold"
+HUB = "hf://"
 
 
 def _split_name(name: str) -> str:
@@ -57,7 +60,7 @@ def _distinct_splits(given: Any) -> Any:
 
 def _path(given: Any) -> Any:
     text = os.fspath(given) if isinstance(given, os.PathLike) else given
-    if isinstance(text, str):
+    if isinstance(text, str) and not text.startswith(HUB):
         Location.parse(text)  # refuses credentials before anything can record them
     return text
 
@@ -75,6 +78,7 @@ class Method(Settings):
     Each declares whether it is Placing, which sets the versions that a run may extend.
     """
 
+    read: NotPlacing[Read | None] = Field(None, description="What a source that isn't Parquet can't say itself.")
     label: Placing[Column | None] = Field(None, description="The column that holds each row's class.")
     scheme: Placing[Scheme] = Field(description="How rows are shared among devices.")
     seed: Placing[Seed] = Field(0, description="Decides every random choice.")
@@ -198,6 +202,7 @@ class Recipe(Method):
     sweep: dict[str, Annotated[tuple[Any, ...], Field(min_length=1), BeforeValidator(listed)]] | None = Field(
         None, min_length=1, description="Values to run every combination of, such as {seed: [0, 1]}."
     )
+    export: Exports | None = Field(None, description="Formats and their folders, which each run keeps in step.")
     keep_versions: PositiveCount | None = Field(
         None, description="How many versions to retain, if not all. The newest of each other lineage stays too."
     )

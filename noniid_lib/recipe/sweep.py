@@ -49,7 +49,7 @@ def _key_path(key: str, recipe: Recipe) -> tuple[str, ...]:
     own = list(type(recipe.scheme).model_fields)
     if path[0] in own:
         return ("scheme", *path)
-    known = [name for name in Method.model_fields if name != "proportions_from"]
+    known = [name for name in Method.model_fields if name not in ("proportions_from", "read")]
     if path[0] not in known:
         raise RequestError(f"sweep can't vary {quote(key)}. {suggestion(key, known + own)}")
     return path

@@ -1,0 +1,3 @@
+"""The recipe key `export`: the folders that each run keeps in step with the latest version."""
+
+Exports = dict[str, str]
