@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from noniid_lib.schemes.dirichlet import Dirichlet as Dirichlet
     from noniid_lib.schemes.dirichlet_mix import DirichletMix as DirichletMix
     from noniid_lib.schemes.feature import Feature as Feature
+    from noniid_lib.schemes.given import Given as Given
     from noniid_lib.schemes.iid import Iid as Iid
     from noniid_lib.schemes.own_table import CountTable as CountTable
     from noniid_lib.schemes.owner import Owner as Owner
@@ -79,6 +80,7 @@ _MODULES = {
     "schemes.feature": "Feature",
     "schemes.iid": "Iid",
     "schemes.own_table": "CountTable",
+    "schemes.given": "Given",
     "schemes.owner": "Owner",
     "schemes.qp": "Qp",
     "schemes.sized": "SizedScheme",

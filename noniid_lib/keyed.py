@@ -39,12 +39,15 @@ def published(rows: pl.DataFrame, splits: Sequence[str]) -> pl.DataFrame:
 def look_up(keys: pl.DataFrame, known: pl.DataFrame, recipe_key: str) -> Ints:
     """For each of these sorted keys, its row in the known frame, which is sorted too, or -1."""
     old = known.select(keys.columns)
-    for before, now in zip(old.dtypes, keys.dtypes, strict=True):
+    for name, before, now in zip(keys.columns, old.dtypes, keys.dtypes, strict=True):
         if before != now and not (before.is_integer() and now.is_integer()):
-            raise RequestError(
-                f"{recipe_key} held {before} in the earlier version and holds {now} now, so its values can't be "
-                "matched. Convert the column back, or start afresh (extend: false, and no proportions_from)."
-            )
+            column = old[name].cast(now, strict=False) if before.base_type() == now.base_type() else None
+            if column is None or not column.cast(before, strict=False).equals(old[name]):
+                raise RequestError(
+                    f"{recipe_key} held {before} in the earlier version and holds {now} now, so its values can't be "
+                    "matched. Convert the column back, or start afresh (extend: false, and no proportions_from)."
+                )
+            old = old.with_columns(column)
     if old.height <= keys.height and old.equals(keys.head(old.height)):
         found = np.arange(keys.height, dtype=np.int32)
         found[old.height :] = -1

@@ -1,5 +1,6 @@
 """The base of every model that users write, and the types of its numbers."""
 
+import os
 import re
 from enum import Enum
 from typing import Annotated, Any, TypeVar
@@ -41,6 +42,10 @@ def _not_all_or_one(value: object) -> object:
     return value
 
 
+def _path_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def listed(value: Any) -> Any:
     """Take one value for a list of one."""
     return value if isinstance(value, list | tuple | range | dict) else [value]
@@ -78,6 +83,8 @@ Amount = Annotated[
     PlainSerializer(lambda amount: amount),
 ]
 Column = Annotated[str, Field(min_length=1)]
+FilePath = Annotated[str, Field(min_length=1), BeforeValidator(_path_text)]
+SPLIT_NAME = r"[a-z][a-z0-9_-]{0,39}"
 Columns = Annotated[tuple[Column, ...], Field(min_length=1), BeforeValidator(listed, str | list[str])]
 
 

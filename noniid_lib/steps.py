@@ -16,6 +16,7 @@ from typing import TypeVar
 
 from noniid_lib.arrays import Floats
 from noniid_lib.assign.counting import ClassCounts, count_classes
+from noniid_lib.assign.outside_schemes import checked_plan
 from noniid_lib.assign.placing import assign_rows
 from noniid_lib.counts.plan import Plan, first_feasible
 from noniid_lib.counts.skew import hellinger
@@ -23,6 +24,7 @@ from noniid_lib.errors import RequestError, StaleRunError, printable
 from noniid_lib.lake.lineage import Lineage, pin_proportions
 from noniid_lib.lake.manifest import Manifest
 from noniid_lib.lake.operations import Lake, Staged, Status
+from noniid_lib.lake.sweep_folders import check_sweep_folders
 from noniid_lib.lake.version import Version
 from noniid_lib.randomness import stream
 from noniid_lib.recipe.model import Method, Recipe
@@ -33,6 +35,7 @@ from noniid_lib.source.columns import respell
 from noniid_lib.source.interface import Source
 from noniid_lib.source.keys.loading import keys_for
 from noniid_lib.source.parquet.dataset import open_source
+from noniid_lib.source.scheme_files import with_scheme_files
 from noniid_lib.storage.location import Location
 from noniid_lib.write.budget import Resources, executor
 from noniid_lib.write.outcome import Outcome
@@ -64,9 +67,10 @@ def open_job(method: Method, source: Source | None = None) -> Job:
         source = open_source(method.source, Location.parse(method.dest), Resources.of(method).source_room)
     method, model = pin_proportions(respell(method, source))
     if not isinstance(method, Recipe):
-        return Job(method, source, choose_columns(method, source), model)
+        return Job(with_scheme_files(method, source, None), source, choose_columns(method, source), model)
     with executor(Resources.of(method), start=False) as run:
-        lineage = Lineage.find(method, list(source.splits), source.digest(run))
+        digest = source.digest(run)
+    lineage = Lineage.find(with_scheme_files(method, source, digest), list(source.splits), digest)
     columns = choose_columns(method, source, lineage.parent.manifest.device_columns if lineage.parent else None)
     check_added_columns(method, columns)
     for note in set(source.notes) - set(lineage.existing.manifest.notes) if lineage.existing else ():
@@ -96,12 +100,13 @@ def build(counts: ClassCounts) -> Plan | Programme | None:
         return None
 
     def built(scheme: BaseScheme) -> Plan | Programme:
-        return first_feasible(lambda demand: scheme.build(demand, stream(counts.method.seed, "scheme")), counts.demands)
+        seed = counts.method.seed
+        return first_feasible(lambda demand: checked_plan(scheme, demand, stream(seed, "scheme")), counts.demands)
 
     def skew(scheme: BaseScheme) -> float:
         plan = solve(built(scheme))
         assert plan is not None
-        planned = replace(plan.rows, classes=plan.rows.classes + 1)
+        planned = replace(plan.rows, classes=plan.rows.classes + 1)  # count tables end with the unlabelled rows
         return hellinger(planned if counts.pins else assign_rows(counts, plan).tables[0])
 
     try:
@@ -175,7 +180,9 @@ def for_each_setting(
     """
     results: dict[str, Result] = {}
     source = None
-    for setting, one in expand(recipe).items():
+    settings = expand(recipe)
+    check_sweep_folders(recipe, settings)
+    for setting, one in settings.items():
         for starts_left in reversed(range(_STARTS)):
             try:
                 job = opener(one, source)

@@ -1,9 +1,10 @@
-"""Redraw the pictures in docs/images, and the made-up table that three of them use.
+"""Redraw the pictures in docs/images, and the made-up table that four of them use.
 
 Run `python examples/fashion_mnist.py` first. Needs the plot extra.
 """
 
 import io
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -50,9 +51,9 @@ def save(figure: Figure, name: str, dpi: int = 130) -> None:
 def main() -> None:
     clinics().write_parquet(GALLERY / "clinics.parquet")
     for path in sorted(GALLERY.glob("*.yaml")):
-        recipe = yaml.safe_load(path.read_text())
-        table = pq.read_table(GALLERY / recipe["source"])
-        partition = noniid_lib.partition(table, recipe["label"], scheme=recipe["scheme"])
+        with chdir(GALLERY):  # a recipe's paths are relative to its file
+            recipe = yaml.safe_load(path.read_text())
+            partition = noniid_lib.partition(pq.read_table(recipe["source"]), recipe["label"], scheme=recipe["scheme"])
         save(noniid_lib.plot(partition, kind=KINDS.get(path.stem, "bars")), path.stem)
     schemes = [
         {"kind": "iid"},

@@ -126,4 +126,6 @@ class Partition:
     @cached_property
     def _index(self) -> RowIndex:
         outcome = self.outcome
-        return RowIndex.of(outcome.placed, outcome.key_counts[0].devices, outcome.keys.source_rows)
+        return RowIndex.of(
+            outcome.placed, outcome.key_counts[0].devices, outcome.method.by_split(outcome.keys.source_rows)
+        )

@@ -35,7 +35,7 @@ def place_by_class(counts: ClassCounts, plan: Plan | None) -> Assignment:
     assignment.new = _deal(assignment, 0, table)
 
     model = assignment.new.plus(counts.splits.total(assignment.pinned))
-    for source in range(1, len(counts.splits.of_source)):
+    for source in counts.splits.shared_sources[1:]:
         _deal(assignment, source, _follow(assignment, source, model, model.device_totals()))
     return assignment
 

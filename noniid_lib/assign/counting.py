@@ -100,7 +100,9 @@ def count_classes(method: Method, keys: Keys, earlier: StoredPlaces | None) -> C
     splits = Splits.of(method, list(keys.source_rows))
     pins = Pins.find(keys, splits, earlier)
     counts = ClassCounts(method, keys, splits, earlier, pins, pins.places if pins else None)
-    if method.server_holdout:
+    if isinstance(method.server_holdout, str):
+        counts = replace(counts, settled=_send_to_server(counts))
+    elif method.server_holdout:
         counts = replace(counts, settled=_draw_server(counts, method.server_holdout))
     if not len(counts.planned_columns):
         if method.label and counts.shared.any():
@@ -109,11 +111,27 @@ def count_classes(method: Method, keys: Keys, earlier: StoredPlaces | None) -> C
     return counts
 
 
+def _settled_so_far(counts: ClassCounts) -> Places:
+    splits = counts.splits
+    return (
+        counts.settled.copy() if counts.settled else Places.nowhere(splits.names, len(counts.keys), bool(splits.folds))
+    )
+
+
+def _send_to_server(counts: ClassCounts) -> Places:
+    """The settled places with a whole split of the source on the server."""
+    places, server = _settled_so_far(counts), counts.splits.names.index(SERVER)
+    rows = counts.keys.origin == counts.splits.of_source.index(server)
+    places.clear(rows)
+    places.move(rows, server)
+    return places
+
+
 def _draw_server(counts: ClassCounts, amount: float) -> Places:
     """The settled places with the server's rows added, which depend on the source and the seed alone."""
     keys, splits, rows = counts.keys, counts.splits, counts.free(0)
     server = splits.names.index(SERVER)
-    places = counts.settled.copy() if counts.settled else Places.nowhere(splits.names, len(keys), bool(splits.folds))
+    places = _settled_so_far(counts)
     new, held = counts.count(rows), counts.count(places.split == server)
     pinned = held + counts.count(np.isin(places.split, splits.primary))
     total = int(new.sum() + pinned.sum())

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from noniid_lib.arrays import Ints, count_by, gather
+from noniid_lib.arrays import Bools, Ints, count_by, gather
 from noniid_lib.assign.proportions import Proportions, recode
 from noniid_lib.assign.splits import Splits
 from noniid_lib.errors import RequestError, counted, listing
@@ -32,8 +32,12 @@ from noniid_lib.row_keys import Coded, Keys
 from noniid_lib.texts import texts
 
 _NOT_FOUND: Ints = np.zeros(0, np.int32)
-_MOST_MERGED = 0.1
-"""The share of a held-out split that merging groups may move."""
+_MOST_MOVED = 0.1
+"""The share of a held-out split that merging groups or changing owners may move."""
+_GO_BACK = (
+    "If the earlier version's source was at fault, `noniid promote` the one before it. Or start afresh with "
+    "extend: false."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +87,9 @@ class Pins:
         if keys.groups is not None and groups is not None:
             group = look_up(keyed(keys.groups.values), groups, "group_column")
             homes = group_homes(keys.groups, places)
-            new = homes.split == NOWHERE
-            homes[new] = places_at(places_of(groups, splits.names), group[new])
+            stored = places_at(places_of(groups, splits.names), group)
+            as_stored = (homes.split == NOWHERE) | _trained_while_absent(homes, stored, rows, row)
+            homes[as_stored] = stored[as_stored]
             united = homes[keys.groups.codes]
             _follow_sources(united, keys.origin, splits)
             notes += _check_merges(keys.groups, places, united)
@@ -116,6 +121,19 @@ class Pins:
         return notes
 
 
+def _trained_while_absent(homes: Places, stored: Places, rows: pl.DataFrame, found: Ints) -> Bools:
+    """The groups that now have only held-out rows, and had train rows that have left the source.
+
+    Those rows' group isn't stored, so their device stands in for it. Groups that were only renumbered don't move.
+    """
+    turned = (homes.split > 0) & (stored.split == 0)
+    if not turned.any():
+        return turned
+    absent = np.append(rows["split"].to_numpy() == 0, False)
+    absent[found] = False
+    return turned & np.isin(stored.device, rows["device"].to_numpy()[absent[:-1]])
+
+
 def _without_folds(frame: pl.DataFrame, splits: Splits) -> pl.DataFrame:
     return frame.with_columns(fold=pl.lit(NOWHERE, pl.Int8)) if splits.folds else frame.drop("fold")
 
@@ -132,23 +150,41 @@ def _follow_sources(places: Places, origin: Ints, splits: Splits) -> int:
     return int(np.count_nonzero(crossed))
 
 
+def _emptied(before: Places, moved: Bools) -> tuple[int, str] | None:
+    """A held-out split that would lose too many of its rows, and how many."""
+    lost, held = (count_by(before.split[some], len(before.splits)) for some in (moved, before.split != NOWHERE))
+    for split, name in enumerate(before.splits):
+        if split and lost[split] > _MOST_MOVED * held[split]:
+            return split, f"{lost[split]:,} of the {held[split]:,} {name} rows, which is over a tenth"
+    return None
+
+
+def check_owner_moves(before: Places, after: Places) -> None:
+    """A placeholder for the owner takes rows onto or off the unseen devices, which their return wouldn't undo."""
+    moved = (before.split != NOWHERE) & (after.split != NOWHERE) & (before.split != after.split)
+    if emptied := _emptied(before, moved):
+        raise RequestError(
+            f"rows have changed owner since the earlier version, and following them would move {emptied[1]}, to "
+            f"another split. Check the owner column. {_GO_BACK}"
+        )
+
+
 def _check_merges(groups: Coded, before: Places, after: Places) -> list[Note]:
     """A placeholder in group_column merges many groups for good, and must not empty a held-out split."""
     placed = before.split != NOWHERE
     moved = placed & before.differs(after)
     if not (rows := int(np.count_nonzero(moved))):
         return []
-    lost, held = (count_by(before.split[some], len(before.splits)) for some in (moved, placed))
-    for split, name in enumerate(before.splits):
-        if split and lost[split] > _MOST_MERGED * held[split]:
-            movers = count_by(groups.codes[moved & (before.split == split)], len(groups.values))
-            worst = np.argsort(-movers, kind="stable")[: min(np.count_nonzero(movers), 6)]
-            raise RequestError(
-                f"group_column: groups have merged since the earlier version, and keeping them whole would move "
-                f"{lost[split]:,} of the {held[split]:,} {name} rows, which is over a tenth. Check the rows of "
-                f"{listing(texts(groups.values.gather(worst)))}, leave them out with where, or start afresh with "
-                "extend: false."
-            )
+    lost = count_by(before.split[moved], len(before.splits))
+    if emptied := _emptied(before, moved):
+        split, how_many = emptied
+        movers = count_by(groups.codes[moved & (before.split == split)], len(groups.values))
+        worst = np.argsort(-movers, kind="stable")[: min(np.count_nonzero(movers), 6)]
+        raise RequestError(
+            f"group_column: groups have merged since the earlier version, and keeping them whole would move "
+            f"{how_many}. Check the rows of {listing(texts(groups.values.gather(worst)))}, or leave them out with "
+            f"where. {_GO_BACK}"
+        )
     origins = ", ".join(f"{lost[split]:,} from {name}" for split, name in enumerate(before.splits) if lost[split])
     return [Note("regrouped", f"Groups have merged, so {counted(rows, 'row')} moved to join theirs: {origins}.", rows)]
 

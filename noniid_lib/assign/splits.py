@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from noniid_lib.counts.table import Table
-from noniid_lib.errors import RequestError, quote, suggestion
+from noniid_lib.errors import RequestError, listing, quote, suggestion
 from noniid_lib.places import SERVER, TRAIN, UNSEEN
 from noniid_lib.recipe.model import Method
 
@@ -16,7 +16,7 @@ class Splits:
     """Splits go by their position in `names`, so train is 0.
 
     The train source feeds train, the holdouts, the unseen devices and the server. Each other source is one
-    split.
+    split, which may be the server's.
     """
 
     names: tuple[str, ...]
@@ -32,9 +32,21 @@ class Splits:
     @classmethod
     def of(cls, method: Method, sources: Sequence[str]) -> Splits:
         holdout = method.holdout or {}
-        others = {*holdout, *sources, *([UNSEEN] if method.holdout_devices else [])} - {TRAIN}
-        with_devices = (TRAIN, *sorted(others))
-        names = (*with_devices, SERVER) if method.server_holdout else with_devices
+        if isinstance(method.server_holdout, str) and method.server_holdout not in sources:
+            raise RequestError(
+                f"server_holdout names the split {quote(method.server_holdout)}, but the source has only "
+                f"{listing(sources)}. Name another, or give a share of the train rows, such as 0.1."
+            )
+        fed = list(method.by_split(dict.fromkeys(sources, 0)))
+        made = {*holdout, *[UNSEEN] * bool(method.holdout_devices), *[SERVER] * bool(method.server_holdout)}
+        if both := {*made, method.server_source} & {*method.scheme.own_splits}:
+            raise RequestError(
+                f"the {method.scheme.kind} scheme fills the split {min(map(str, both))} itself, so leave out the "
+                "holdout key that names it."
+            )
+        every = {*made, *fed, *method.scheme.own_splits}
+        with_devices = (TRAIN, *sorted(every - {TRAIN, SERVER}))
+        names = (*with_devices, SERVER) if SERVER in every else with_devices
         given = method.min_rows if isinstance(method.min_rows, dict) else {TRAIN: method.min_rows}
         for name in given:
             if name not in with_devices:
@@ -43,7 +55,7 @@ class Splits:
                 )
         return cls(
             names,
-            of_source=tuple(names.index(name) for name in sources),
+            of_source=tuple(names.index(name) for name in fed),
             holdout={names.index(name): share for name, share in sorted(holdout.items())},
             floors={split: given.get(name, 1) for split, name in enumerate(with_devices)},
             firm=frozenset({0, *map(names.index, given)}),
@@ -57,6 +69,11 @@ class Splits:
     def primary(self) -> list[int]:
         """The splits that devices make of the train source's rows."""
         return [split for split in self.floors if split not in self.of_source[1:]]
+
+    @property
+    def shared_sources(self) -> list[int]:
+        """The source's splits that devices share, train first."""
+        return [source for source, split in enumerate(self.of_source) if split in self.floors]
 
     def total(self, counts: Sequence[Table], source: int = 0) -> Table:
         """The sum of the count tables of the splits that a source feeds."""

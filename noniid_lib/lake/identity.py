@@ -37,7 +37,9 @@ def version_id(request: str, summary: Summary) -> str:
 
 
 def _pathless(record: dict[str, Any]) -> dict[str, Any]:
-    """By now proportions_from names a version's own folder, whose name is the id."""
+    """By now proportions_from names a version's own folder, whose name is the id, and a scheme's file has a digest."""
+    if "digest" in record["scheme"]:
+        record = record | {"scheme": {key: value for key, value in record["scheme"].items() if key != "indices"}}
     return {
         key: value.rpartition("/")[2] if key == "proportions_from" and value else value for key, value in record.items()
     }

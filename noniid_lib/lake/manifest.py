@@ -62,6 +62,10 @@ class Summary(BaseModel):
     fingerprint: str
     """A digest of the assignment."""
 
+    def source_of(self, split: str) -> str:
+        """The split of the source that a split's rows come from."""
+        return dict(zip(self.recipe.by_split(self.source_rows), self.source_rows, strict=True)).get(split, TRAIN)
+
     def distinct_rows(self, split: str) -> int:
         """Under the vertical scheme, a split's figures count each row once for every device."""
         return self.splits[split].sizes.most if self.device_columns else self.splits[split].rows

@@ -9,7 +9,7 @@ from noniid_lib.errors import RequestError
 from noniid_lib.keyed import look_up, published
 from noniid_lib.lake.manifest import Summary
 from noniid_lib.lake.version import Version
-from noniid_lib.places import TRAIN
+from noniid_lib.settings import loose_name
 
 
 def check_removed(most: float, earlier: Version, summary: Summary, ids: pl.DataFrame | None) -> None:
@@ -31,15 +31,18 @@ def _rows(summary: Summary) -> list[int]:
 def _by_source(summary: Summary, rows: list[int]) -> dict[str, int]:
     totals = dict.fromkeys(summary.source_rows, 0)
     for split, number in zip(summary.splits, rows, strict=True):
-        totals[split if split in totals else TRAIN] += number
+        totals[summary.source_of(split)] += number
     return totals
 
 
 def _missing_ids(earlier: Version, summary: Summary, ids: pl.DataFrame | None) -> dict[str, int] | None:
     """None where the two have no ids that can be matched."""
     manifest = earlier.manifest
-    if ids is None or manifest.recipe.id_column != summary.recipe.id_column:
+    before, now = ([*map(loose_name, one.recipe.id_column or ())] for one in (manifest, summary))
+    if ids is None or sorted(before) != sorted(now):
         return None
+    renamed = {f"key_{number}": f"key_{before.index(name)}" for number, name in enumerate(now)}
+    ids = ids if before == now else ids.rename(renamed).sort(sorted(renamed))
     if (old := earlier.ids()) is not None:
         old = published(old, list(manifest.splits))
         with suppress(RequestError):

@@ -86,7 +86,7 @@ class Version:
                 f"a split of version {self.id} holds rows of several sources, so it has no positions in one. Read "
                 "assignment.parquet, whose rows are train's and then the other sources' by name."
             )
-        return self._index(self.places(), self.manifest.source_rows)
+        return self._index(self.places(), self.manifest.recipe.by_split(self.manifest.source_rows))
 
     def ids(self) -> pl.DataFrame | None:
         """The place of every id that the lineage has seen, if the recipe has ids."""

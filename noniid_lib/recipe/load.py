@@ -1,9 +1,9 @@
 """A recipe from a file, a mapping or a model, with overrides, and with every path made absolute."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.limits import MAX_RECIPE_BYTES
@@ -15,6 +15,7 @@ from noniid_lib.storage.location import Location, PathLike
 from noniid_lib.validation import validate
 
 RecipeLike = Recipe | Mapping[str, Any] | PathLike
+Model = TypeVar("Model", bound=Settings)
 
 _PATH_KEYS = ("source", "dest", "proportions_from")
 
@@ -43,9 +44,13 @@ def load_recipe(recipe: RecipeLike, **overrides: Any) -> Recipe:
     for key in found.sweep or ():
         if key in overrides or key.removeprefix("scheme.") in given_keys(overrides.get("scheme")).keys() - {"kind"}:
             raise RequestError(f"{quote(key)} is both given and swept. Leave it out, or change sweep.")
-    return found.model_copy(
-        update={key: absolute(getattr(found, key), "" if key in overrides else folder) for key in _PATH_KEYS}
-    )
+    scheme = _anchored(found.scheme, found.scheme.path_keys, given_keys(overrides.get("scheme")), folder)
+    return _anchored(found.model_copy(update={"scheme": scheme}), _PATH_KEYS, overrides, folder)
+
+
+def _anchored(model: Model, keys: Iterable[str], overrides: Mapping[str, Any], folder: str) -> Model:
+    paths = {key: absolute(getattr(model, key), "" if key in overrides else folder) for key in keys}
+    return model.model_copy(update=paths)
 
 
 class _SourceAlone(Settings):

@@ -1,8 +1,7 @@
 """The recipe: one model for the file, the flags, the flow's parameter and the manifest's record."""
 
-import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -10,8 +9,10 @@ from pydantic import (
     BeforeValidator,
     ByteSize,
     ConfigDict,
+    Discriminator,
     Field,
     PrivateAttr,
+    Tag,
     field_validator,
     model_validator,
 )
@@ -23,11 +24,13 @@ from noniid_lib.recipe.exporting import Exports
 from noniid_lib.recipe.reading import Read
 from noniid_lib.schemes.registry import Scheme, SchemeRecord, class_of, given_keys, merge_scheme
 from noniid_lib.settings import (
+    SPLIT_NAME,
     Amount,
     Column,
     Columns,
     Count,
     Effect,
+    FilePath,
     Fraction,
     NotPlacing,
     OpenFraction,
@@ -47,7 +50,7 @@ HUB = "hf://"
 
 def _split_name(name: str) -> str:
     name = name.strip().lower()
-    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
+    if not re.fullmatch(SPLIT_NAME, name):
         raise RequestError(f"{quote(name)} can't name a split; use letters, digits, _ and -, such as test")
     return name
 
@@ -58,17 +61,20 @@ def _distinct_splits(given: Any) -> Any:
     return given
 
 
-def _path(given: Any) -> Any:
-    text = os.fspath(given) if isinstance(given, os.PathLike) else given
-    if isinstance(text, str) and not text.startswith(HUB):
+def _path(text: str) -> str:
+    if not text.startswith(HUB):
         Location.parse(text)  # refuses credentials before anything can record them
     return text
 
 
 SplitName = Annotated[str, AfterValidator(_split_name)]
-PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
+PathText = Annotated[FilePath, AfterValidator(_path)]
 PathTexts = Annotated[tuple[PathText, ...], Field(min_length=1), BeforeValidator(listed, str | list[str])]
 _BY_SPLIT = (Field(min_length=1, max_length=MAX_SPLITS), BeforeValidator(_distinct_splits))
+AmountOrSplit = Annotated[
+    Annotated[Amount, Tag("[amount]")] | Annotated[SplitName, Tag("[split]")],
+    Discriminator(lambda given: "[split]" if isinstance(given, str) and given.strip()[:1].isalpha() else "[amount]"),
+]
 Sources = PathTexts | Annotated[dict[SplitName, PathTexts], *_BY_SPLIT]
 
 
@@ -108,8 +114,10 @@ class Method(Settings):
     holdout_devices: Placing[Amount | None] = Field(
         None, description="A number or share of devices never seen in training. They form the split unseen."
     )
-    server_holdout: Placing[Amount | None] = Field(
-        None, description="A number or share of rows, drawn first and stratified. They form the split server."
+    server_holdout: Placing[AmountOrSplit | None] = Field(
+        None,
+        description="The split server: a number or share of rows, drawn first and stratified, or a split of the "
+        "source, such as test, whole.",
     )
     folds: NotPlacing[PositiveCount | None] = Field(
         None, ge=2, le=MAX_FOLDS, description="Add a fold column, stratified within each device's train rows."
@@ -123,6 +131,16 @@ class Method(Settings):
     proportions_from: Placing[PathText | None] = Field(
         None, description="A lake or version whose class-to-device proportions, or owners, are reused."
     )
+
+    @property
+    def server_source(self) -> str | None:
+        """The split of the source that goes to the server, and not to the devices."""
+        named = self.server_holdout if isinstance(self.server_holdout, str) else self.scheme.own_splits.get(SERVER)
+        return None if named == TRAIN else named
+
+    def by_split(self, source_rows: Mapping[str, int]) -> dict[str, int]:
+        """The rows of each of the source's splits, under the name that it has in the partition."""
+        return {SERVER if name == self.server_source else name: rows for name, rows in source_rows.items()}
 
     def placing(self) -> dict[str, Any]:
         """The keys that decide an old row's place, as JSON in one spelling."""
@@ -161,6 +179,8 @@ class Method(Settings):
             raise ValueError(f"holdout adds up to {sum(holdout.values()):g}; keep it under 1, to leave train rows")
         if isinstance(self.min_rows, dict) and self.min_rows.get(TRAIN) == 0:
             raise ValueError("min_rows must be at least 1 for train")
+        if self.server_holdout == TRAIN:
+            raise ValueError("server_holdout: train would leave the devices nothing; name another split, or a share")
         if self.folds and self.partition_key.lower() == FOLD:
             raise ValueError("folds adds a column named fold; choose another partition_key")
         return self
@@ -171,6 +191,8 @@ class Method(Settings):
         return self
 
     def _check_scheme(self) -> None:
+        for key in self.scheme.path_keys:
+            _path(getattr(self.scheme, key))
         for key, reason in self.scheme.refuses.items():
             if getattr(self, key) is not None:
                 raise ValueError(f"{key} does not go with the {self.scheme.kind} scheme: {reason}")

@@ -89,9 +89,13 @@ def _floors(summary: Summary) -> Iterator[str]:
 def _splits(summary: Summary) -> Iterator[str]:
     recipe, splits = summary.recipe, summary.splits
     stratified = ", stratified by class" if summary.classes else ""
-    if others := [name for name in summary.source_rows if name != TRAIN]:
+    if others := [
+        name for name in summary.source_rows if name not in (TRAIN, recipe.server_source) and splits[name].rows
+    ]:
         yield f"The dataset's own {series(others)} rows were partitioned by the same plan as its train rows."
-    if recipe.server_holdout:
+    if recipe.server_source:
+        yield f"The server held {counted(splits[SERVER].rows, 'row')} of the dataset's own {recipe.server_source} set."
+    elif recipe.server_holdout:
         yield f"Before partitioning, we set aside {counted(splits[SERVER].rows, 'row')} for the server{stratified}."
     if recipe.holdout_devices:
         yield f"We held {amount_text(splits[UNSEEN].devices, 'devices')} out of training."

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -17,6 +17,7 @@ from noniid_lib.arrays import Bools, Floats, Ints
 from noniid_lib.counts.plan import Demand, Plan
 from noniid_lib.errors import RequestError, series
 from noniid_lib.notes import Note
+from noniid_lib.places import Places
 from noniid_lib.row_keys import Keys
 from noniid_lib.schemes.search import tune
 from noniid_lib.schemes.sizes import describe_sizes
@@ -86,6 +87,19 @@ class Placement:
     """The devices that are meant to have train rows, if not all."""
     owners: pl.DataFrame | None = None
     """Each owner's device, to be stored with the version."""
+    splits: Places | None = None
+    """Each row's split, from a scheme with `own_splits`."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a scheme with `path_keys` is shown as a run opens."""
+
+    read: Callable[[str, str], dict[str, bytes]]
+    """By name, the file at a path, or those files of a folder whose names match a regular expression."""
+    source_rows: Mapping[str, int]
+    source_digest: str | None
+    """None for a table in memory."""
 
 
 class BaseScheme(Settings):
@@ -96,6 +110,8 @@ class BaseScheme(Settings):
     """Its keys that name a column of numbers or times, to be loaded into `Keys.numbers`."""
     owner_columns: ClassVar[tuple[str, ...]] = ()
     """Its keys that name a column of identifiers, to be loaded into `Keys.owners` and kept out of a model's x."""
+    path_keys: ClassVar[tuple[str, ...]] = ()
+    """Its keys that name a file, for `with_files` to read."""
     refuses: ClassVar[Mapping[str, str]] = {}
     """The recipe keys that don't go with this scheme, each with its reason."""
     implied: ClassVar[Mapping[str, Any]] = {}
@@ -121,11 +137,29 @@ class BaseScheme(Settings):
 
     kind: str = "custom"
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        for listed in (cls.number_columns, cls.owner_columns):
+            if isinstance(listed, str) or set(listed) - set(cls.model_fields):
+                raise RequestError(
+                    f"{cls.__name__} lists {listed!r} among its columns. Give a tuple of its own keys whose values "
+                    'name columns, such as ("column",).'
+                )
+
     def build(self, demand: Demand, rng: np.random.Generator) -> Plan | Programme:
         raise NotImplementedError("a scheme is a LabelScheme with `build`, or a RowScheme with `place`")
 
     def place(self, rows: RowsToPlace, rng: np.random.Generator) -> Placement:
         raise NotImplementedError("a scheme is a LabelScheme with `build`, or a RowScheme with `place`")
+
+    def with_files(self, around: Surroundings) -> Self:
+        """The scheme with its files read, and a digest of them among its keys, for a version's id to count."""
+        return self
+
+    @property
+    def own_splits(self) -> Mapping[str, str]:
+        """The splits that `place` fills itself, each with the source split that its rows come from."""
+        return {}
 
     def deal_columns(
         self,
@@ -148,7 +182,8 @@ class BaseScheme(Settings):
 
     def tuned(self, measure: Callable[[Self], float]) -> tuple[Self, tuple[Note, ...]]:
         """The scheme with whatever setting it leaves to a search. `measure` gives a trial's Hellinger distance."""
-        return tune(self, measure) if getattr(self, "hellinger", None) is not None else (self, ())
+        searched = hasattr(self, "tunable") and getattr(self, "hellinger", None) is not None
+        return tune(self, measure) if searched else (self, ())
 
     @property
     def class_floor(self) -> int:
@@ -170,7 +205,7 @@ class BaseScheme(Settings):
 
     def describe(self) -> str:
         """What the scheme did, as sentences for a paper's methods section."""
-        keys = self.model_dump(mode="json", exclude={"kind"}, exclude_none=True)
+        keys = self._as_json({"kind"})
         settings = series([f"{key} = {value}" for key, value in keys.items()]) if keys else ""
         return f"The devices were chosen by the scheme {type(self).__name__}{settings and f', with {settings}'}."
 
@@ -188,10 +223,15 @@ class BaseScheme(Settings):
     def is_built_in(self) -> bool:
         return type(self).__module__.startswith(f"{__package__}.")
 
+    def _as_json(self, exclude: set[str] | None = None) -> dict[str, Any]:
+        """A set's order differs between processes, and a version's id must not."""
+        keys = self.model_dump(mode="json", exclude=exclude, exclude_none=True)
+        return keys | {key: sorted(keys[key], key=repr) for key in keys if isinstance(getattr(self, key), Set)}
+
     def record(self) -> dict[str, Any]:
         """The scheme as a manifest stores it, and as a version's id counts it."""
         try:
-            keys = self.model_dump(mode="json", exclude_none=True)
+            keys = self._as_json()
         except PydanticSerializationError as error:
             raise RequestError(f"a scheme's keys must be values that JSON can hold: {error}") from None
         if self.is_built_in:
@@ -202,7 +242,7 @@ class BaseScheme(Settings):
     def placing(self) -> dict[str, Any]:
         """The keys that decide an old row's place, as JSON in one spelling. A key does unless it is NotPlacing."""
         others = {key for key, field in type(self).model_fields.items() if Effect.NOT_PLACING in field.metadata}
-        given = self.model_dump(mode="json", exclude=others, exclude_none=True)
+        given = self._as_json(others)
         keys = {key: value for key, value in given.items() if value != self.implied.get(key)}
         keys |= {key: loose_name(name) for key, name in self.column_keys.items() if key in keys}
         if self.lists_sizes and "sizes" in keys:

@@ -1,6 +1,6 @@
 """No label skew: the baseline, and pure quantity skew."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -20,6 +20,11 @@ class Iid(SizedScheme):
     def describe(self) -> str:
         sizes = "" if self.sizes else " to devices of equal size"
         return f"Rows were dealt at random{sizes}, with any classes in the same mix on every device, up to rounding."
+
+    def placing(self) -> dict[str, Any]:
+        keys = super().placing()
+        equal = self.lists_sizes and len(set(keys["sizes"])) == 1
+        return {key: value for key, value in keys.items() if not (equal and key == "sizes")}
 
     def build(self, demand: Demand, rng: np.random.Generator) -> Plan:
         _, classes = self.every_cell(demand)

@@ -31,7 +31,7 @@ class Owner(RowScheme):
     moves_old_rows = True
     lends_groups = "never"
     fewer_devices = "raise min_owner_rows or pack owners into devices"
-    implied: ClassVar[Mapping[str, Any]] = {"packing": "rows"}
+    implied: ClassVar[Mapping[str, Any]] = {"packing": "rows", "min_owner_rows": 1}
 
     kind: Literal["owner"] = "owner"
     column: Column = Field(description="The column that names each row's owner.")

@@ -12,6 +12,7 @@ from noniid_lib.schemes.classes import Classes
 from noniid_lib.schemes.dirichlet import Dirichlet
 from noniid_lib.schemes.dirichlet_mix import DirichletMix
 from noniid_lib.schemes.feature import Feature
+from noniid_lib.schemes.given import Given
 from noniid_lib.schemes.iid import Iid
 from noniid_lib.schemes.own_table import CountTable
 from noniid_lib.schemes.owner import Owner
@@ -22,7 +23,9 @@ from noniid_lib.schemes.vertical import Vertical
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-AnyScheme = Qp | Dirichlet | DirichletMix | Classes | SortedBlocks | Iid | CountTable | Owner | Feature | Vertical
+AnyScheme = (
+    Qp | Dirichlet | DirichletMix | Classes | SortedBlocks | Iid | CountTable | Owner | Feature | Vertical | Given
+)
 SCHEMES: dict[str, type[BaseScheme]] = {s.model_fields["kind"].default: s for s in get_args(AnyScheme)}
 
 
@@ -56,7 +59,7 @@ def find_scheme(kind: str | type[BaseScheme]) -> type[BaseScheme]:
         isinstance(scheme, type) and issubclass(scheme, BaseScheme) and scheme.model_fields["kind"].default == name
     ):
         raise RequestError(
-            f"{entry.value} is registered as a scheme, so it must be a class of one, whose kind is {name}."
+            f'{entry.value} is registered as a scheme, so it must be a class of one with the line kind: str = "{name}".'
         )
     return scheme
 
@@ -96,6 +99,8 @@ def merge_scheme(old: Any, new: Any) -> Any:
 def _as_scheme(given: Any) -> BaseScheme:
     if isinstance(given, BaseScheme):
         return given
+    if isinstance(given, type):
+        raise RequestError(f"give an object of the scheme, such as {given.__name__}(...), and not its class")
     keys = given_keys(given)
     return class_of(keys).model_validate({key: value for key, value in keys.items() if key != "kind"})
 

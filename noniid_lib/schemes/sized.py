@@ -11,6 +11,7 @@ from noniid_lib.counts.plan import Demand, Plan
 from noniid_lib.counts.rounding import round_classes
 from noniid_lib.counts.scaling import TOLERANCE, scale_both, scale_classes
 from noniid_lib.counts.table import Table
+from noniid_lib.errors import RequestError
 from noniid_lib.limits import check_cells
 from noniid_lib.schemes.base import LabelScheme
 from noniid_lib.schemes.sizes import SIZES_HELP, DeviceSizes, Sizes, count_devices, device_sizes, log_gammas
@@ -52,6 +53,11 @@ class SizedScheme(LabelScheme):
 
     def plan_weights(self, logs: Table, demand: Demand, rng: np.random.Generator) -> Plan:
         """Share each class by these log weights, leaving sizes free unless they are set."""
+        if not isinstance(logs, Table) or (logs.devices, logs.classes) != (self.count, demand.classes):
+            raise RequestError(
+                f"{type(self).__name__} must give plan_weights Table.from_dense(logs), with a row for each of the "
+                f"{self.count:,} devices and a column for each of the {demand.classes:,} classes."
+            )
         if self.sizes is None:
             return Plan(scale_classes(logs, demand.counts), min_per_class=self.min_per_class or 0)
         return self.plan_scaled(logs, self.draw_sizes(demand, logs.widths, rng), demand, rng)

@@ -235,3 +235,57 @@ def test_a_source_may_shrink_below_the_number_of_devices(tmp_path, scheme):
     assert_frame_equal(
         places(run(recipe(tmp_path, sample().head(3), id_column="id", scheme=scheme))), places(first).head(3)
     )
+
+
+def test_a_placeholder_for_the_owner_cannot_empty_the_unseen_devices(tmp_path):
+    frame = sample().with_columns(who=pl.col("id") // 100)
+    keys = {"id_column": "id", "scheme": {"kind": "owner", "column": "who"}, "holdout_devices": 2}
+    run(recipe(tmp_path, frame, **keys))
+    with pytest.raises(RequestError, match=r"200 of the 200 unseen rows.*promote"):
+        run(recipe(tmp_path, frame.with_columns(who=pl.lit(-1)), **keys))
+
+
+def test_a_trained_group_stays_in_train_when_only_other_rows_bear_its_name(tmp_path):
+    frame, keys = sample().with_columns(g=pl.col("id") // 3), {"id_column": "id", "group_column": "g", "holdout": 0.2}
+    first = run(recipe(tmp_path, frame, **keys))
+    renumbered = run(recipe(tmp_path, frame.with_columns(g=399 - pl.col("g")), **keys))
+    assert_frame_equal(places(renumbered), places(first))
+    trained, tested = (shards(renumbered).filter(split=split)["g"][0] for split in ("train", "test"))
+    frame = frame.with_columns(g=399 - pl.col("g")).filter(pl.col("g") != trained)
+    second = run(recipe(tmp_path, frame.with_columns(pl.col("g").replace(tested, trained)), **keys))
+    assert shards(second).filter(g=trained)["split"].to_list() == ["train"] * 3
+
+
+@pytest.mark.parametrize("types", [(pl.Datetime("ms"), pl.Datetime("ns")), (pl.Decimal(10, 0), pl.Decimal(12, 0))])
+def test_ids_may_grow_wider(tmp_path, types):
+    for kind, rows in zip(types, (slice(0, 1000), slice(100, 1200)), strict=True):
+        frame = sample()[rows].with_columns(pl.col("id").cast(types[0]).cast(kind))
+        version = run(recipe(tmp_path, frame, id_column="id"))
+    assert notes(version)["kept"] == 900
+
+
+@pytest.mark.parametrize("ids", [["ID", "patient"], ["patient", "id"]])
+def test_max_removed_knows_ids_in_any_spelling_and_order(tmp_path, ids):
+    run(recipe(tmp_path, sample(), id_column=["id", "patient"]))
+    keys = {"id_column": ids, "max_removed": 0.1, "seed": 1}
+    with pytest.raises(RequestError, match="1,200 of the 1,200 rows"):
+        run(recipe(tmp_path, sample(first_id=5000), **keys))
+    assert run(recipe(tmp_path, sample(), **keys)).status == "published"
+
+
+@pytest.mark.parametrize(
+    ("scheme", "spelt_out"),
+    [({"kind": "owner", "column": "y"}, {"min_owner_rows": 1}), ({"kind": "iid", "devices": 3}, {"sizes": [2, 2, 2]})],
+)
+def test_a_default_that_is_spelt_out_keeps_the_lineage(tmp_path, scheme, spelt_out):
+    first = run(recipe(tmp_path, sample(), id_column="id", scheme=scheme))
+    assert run(recipe(tmp_path, sample(1300), id_column="id", scheme=scheme | spelt_out)).manifest.parent == first.id
+
+
+@pytest.mark.parametrize("edited", [{"alpha": [1], "seed": [0]}, {"seed": [0], "alpha": [1], "folds": [3]}])
+def test_an_edited_sweep_does_not_start_afresh_beside_its_lineage(tmp_path, edited):
+    keys = recipe(tmp_path, sample(), id_column="id")
+    run(keys, sweep={"seed": [0], "alpha": [1]})
+    with pytest.raises(RequestError, match="sweep's keys have changed"):
+        run(keys, sweep=edited)
+    assert len(run(keys, sweep={"seed": [0, 1], "alpha": [1]})) == 2

@@ -1,0 +1,22 @@
+"""Reading the files that a scheme names. Schemes do no I/O themselves."""
+
+import re
+
+from noniid_lib.errors import RequestError, quote
+from noniid_lib.recipe.model import AnyMethod
+from noniid_lib.schemes.base import Surroundings
+from noniid_lib.source.interface import Source
+from noniid_lib.storage.location import Location
+
+
+def with_scheme_files(method: AnyMethod, source: Source, digest: str | None) -> AnyMethod:
+    return method.model_copy(update={"scheme": method.scheme.with_files(Surroundings(_read, source.splits, digest))})
+
+
+def _read(path: str, pattern: str) -> dict[str, bytes]:
+    location = Location.parse(path)
+    if location.entry():
+        return {location.name: location.read()}
+    if not (names := [name for name in location.names() if re.fullmatch(pattern, name)]):
+        raise RequestError(f"the scheme can't read {quote(path)}: it is no file, and no folder of files that it reads.")
+    return {name: (location / name).read() for name in names}
