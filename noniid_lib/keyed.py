@@ -27,7 +27,8 @@ def with_places(frame: pl.DataFrame, places: Places) -> pl.DataFrame:
 
 
 def places_of(frame: pl.DataFrame, splits: tuple[str, ...]) -> Places:
-    return Places(splits, *(frame[name].to_numpy() for name in PLACE_COLUMNS if name in frame.columns))
+    fold = frame["fold"].to_numpy() if "fold" in frame.columns else None
+    return Places(splits, frame["device"].to_numpy(), frame["split"].to_numpy(), fold)
 
 
 def published(rows: pl.DataFrame, splits: Sequence[str]) -> pl.DataFrame:
@@ -71,6 +72,9 @@ def with_absent(present: pl.DataFrame, known: pl.DataFrame | None, found: Ints) 
     gone = known.filter(absent[:-1])
     if "label" in gone.columns:
         gone = gone.with_columns(label=pl.lit(ABSENT, gone["label"].dtype))
+    gone = gone.with_columns(
+        pl.lit(NOWHERE, present[name].dtype).alias(name) for name in {*present.columns} - {*gone.columns}
+    )
     key = [name for name in present.columns if name.startswith("key_")]
     for name in key:
         gone, present = _alike(gone, present, name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -21,6 +21,9 @@ SERVER = "server"
 UNSEEN = "unseen"
 NOWHERE = -1
 
+CLASS, PHASE, OBSERVED = ADDED = "class", "phase", "observed"
+"""What a recipe may add for a row: the scheme's class where that isn't the label, its phase, and its observed class."""
+
 Selection = slice | Bools | Ints
 
 
@@ -36,6 +39,8 @@ class Places:
     device: Ints
     split: Ints
     fold: Ints | None = None
+    added: Mapping[str, Ints] = field(default_factory=dict)
+    """Some of ADDED, once all places are final."""
 
     @classmethod
     def nowhere(cls, splits: tuple[str, ...], rows: int, folds: bool) -> Places:
@@ -52,7 +57,13 @@ class Places:
 
     def __getitem__(self, rows: Selection) -> Places:
         fold = None if self.fold is None else self.fold[rows]
-        return Places(self.splits, self.device[rows], self.split[rows], fold)
+        return Places(
+            self.splits,
+            self.device[rows],
+            self.split[rows],
+            fold,
+            {name: one[rows] for name, one in self.added.items()},
+        )
 
     def __setitem__(self, rows: Selection, places: Places) -> None:
         self.device[rows], self.split[rows] = places.device, places.split
@@ -83,7 +94,10 @@ class Places:
         """These places at the given rows of a longer array, with every other row nowhere."""
         longer = Places.nowhere(self.splits, length, self.fold is not None)
         longer[rows] = self
-        return longer
+        added = {name: np.full(length, NOWHERE, one.dtype) for name, one in self.added.items()}
+        for name, one in added.items():
+            one[rows] = self.added[name]
+        return replace(longer, added=added)
 
     def shards(self, devices: int) -> Ints:
         """split · devices + device, where the server counts as device 0. Negative for dropped rows."""
@@ -109,7 +123,8 @@ class Places:
         """XXH3-128 of the split names and then of each array as little-endian integers."""
         digest = xxhash.xxh3_128(",".join(self.splits).encode())
         folds = [] if self.fold is None else [(self.fold, "i1")]
-        for array, dtype in [(self.device, "<i4"), (self.split, "i1"), *folds]:
+        added = [(self.added[name], "<i4") for name in ADDED if name in self.added]
+        for array, dtype in [(self.device, "<i4"), (self.split, "i1"), *folds, *added]:
             for block in blocks(len(array)):
                 digest.update(np.ascontiguousarray(array[block], dtype).data)
         return digest.hexdigest()

@@ -4,7 +4,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from noniid_lib.arrays import Ints, stable_order
+from noniid_lib.arrays import Ints, blocks, stable_order
 
 Hashes = NDArray[np.uint64]
 
@@ -53,6 +53,14 @@ def mix(numbers: Hashes) -> Hashes:
     mixed *= np.uint64(0x94D049BB133111EB)
     mixed ^= mixed >> 31
     return mixed
+
+
+def salted(rows: Hashes, seed: int, purpose: str) -> Hashes:
+    """Random bits for each row, which depend on its entry of `rows` alone."""
+    bits, key = np.empty_like(rows), np.uint64(_key(seed, purpose))
+    for block in blocks(len(rows)):
+        bits[block] = mix(rows[block] * _GOLDEN_RATIO + key)
+    return bits
 
 
 def fill_normal(out: NDArray[np.floating], rows: Hashes, seed: int, purpose: str) -> None:

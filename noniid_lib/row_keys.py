@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from noniid_lib.arrays import Floats, Ints
+import numpy as np
+
+from noniid_lib.arrays import Bools, Floats, Ints, code_type
 from noniid_lib.notes import Note
 
 if TYPE_CHECKING:
@@ -38,6 +40,24 @@ class Coded:
 
 
 @dataclass(frozen=True, eq=False)
+class LabelLists:
+    """The labels of rows that have a list of them: an entry for each distinct label of each row."""
+
+    row: Ints
+    label: Ints
+    missing: Bools
+    """For each row, whether it has null in place of a list."""
+
+
+def rarest(holder: Ints, label: Ints, rank: Ints, holders: int) -> Ints:
+    """Each holder's label of the lowest rank, or len(rank) if it has none."""
+    order = np.append(np.argsort(rank, kind="stable"), len(rank)).astype(code_type(len(rank)))
+    lowest = np.full(holders, len(rank))
+    np.minimum.at(lowest, holder, np.argsort(order)[label])
+    return order[lowest]
+
+
+@dataclass(frozen=True, eq=False)
 class Keys:
     """Every array has one entry for each kept row, in canonical order.
 
@@ -59,8 +79,30 @@ class Keys:
     groups: Coded | None = None
     owners: Mapping[str, Coded] = field(default_factory=dict)
     numbers: Mapping[str, Floats] = field(default_factory=dict)
-    """The columns that the scheme asks for, by its key that names each. Numbers have NaN for null."""
+    """The columns that the scheme and the recipe ask for, by the key that names each. Numbers have NaN for null."""
     notes: tuple[Note, ...] = ()
+    label_lists: LabelLists | None = None
+    """Where the label is a list. `label` is then each row's rarest."""
+    labelled: Keys | None = None
+    """Where `classes` and `label` are the scheme's classes and not the label's, the keys as they were loaded."""
 
     def __len__(self) -> int:
         return len(self.label)
+
+    @property
+    def with_labels(self) -> Keys:
+        return self if self.labelled is None else self.labelled
+
+    def __getitem__(self, rows: Ints) -> Keys:
+        """What a scheme needs of these rows."""
+        return Keys(
+            self.source_rows,
+            rows if self.row is None else self.row[rows],
+            self.origin[rows],
+            self.classes,
+            self.label[rows],
+            None if self.ids is None else self.ids[rows],
+            self.groups and Coded(self.groups.codes[rows], self.groups.values),
+            {key: Coded(one.codes[rows], one.values) for key, one in self.owners.items()},
+            {key: values[rows] for key, values in self.numbers.items()},
+        )

@@ -15,9 +15,12 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from noniid_lib.arrays import Floats
-from noniid_lib.assign.counting import ClassCounts, count_classes
+from noniid_lib.assign.counting import ClassCounts
 from noniid_lib.assign.outside_schemes import checked_plan
-from noniid_lib.assign.placing import assign_rows
+from noniid_lib.assign.placing import choose_devices, divide_devices
+from noniid_lib.assign.setting_aside import set_aside
+from noniid_lib.assign.skew_classes import by_columns, by_rarest_label, lacking_labels
+from noniid_lib.assign.within import place_within
 from noniid_lib.counts.plan import Plan, first_feasible
 from noniid_lib.counts.skew import hellinger
 from noniid_lib.errors import RequestError, StaleRunError, printable
@@ -31,6 +34,7 @@ from noniid_lib.recipe.model import Method, Recipe
 from noniid_lib.recipe.sweep import expand
 from noniid_lib.row_keys import Keys
 from noniid_lib.schemes.base import BaseScheme, Programme
+from noniid_lib.source.clusters.clustering import by_clusters
 from noniid_lib.source.columns import respell
 from noniid_lib.source.interface import Source
 from noniid_lib.source.keys.loading import keys_for
@@ -88,15 +92,24 @@ def count(job: Job, keys: Keys) -> ClassCounts:
     earlier = job.lineage.parent_places() if job.lineage else None
     if earlier is None and job.proportions_from:
         earlier = job.proportions_from.to_follow(by_class=job.method.scheme.builds)
-    return count_classes(job.method, keys, earlier)
+    counts, skew_by = set_aside(job.method, keys, earlier), job.method.skew_by
+    if isinstance(skew_by, tuple):
+        counts = by_columns(counts, len(skew_by))
+    elif skew_by:
+        counts = by_clusters(counts, skew_by, job.source)
+    elif keys.label_lists:
+        counts = by_rarest_label(counts)
+    counts.check_rows()
+    return counts
 
 
 def build(counts: ClassCounts) -> Plan | Programme | None:
     """Ask the scheme how many rows of each class it wants on each device. It may answer with a problem to solve.
 
     There is no plan where the scheme places rows itself, or where they follow an earlier version's proportions.
+    Under `within`, each value's is built as its rows are assigned.
     """
-    if not counts.needs_plan:
+    if counts.method.within or not counts.needs_plan:
         return None
 
     def built(scheme: BaseScheme) -> Plan | Programme:
@@ -107,7 +120,7 @@ def build(counts: ClassCounts) -> Plan | Programme | None:
         plan = solve(built(scheme))
         assert plan is not None
         planned = replace(plan.rows, classes=plan.rows.classes + 1)  # count tables end with the unlabelled rows
-        return hellinger(planned if counts.pins else assign_rows(counts, plan).tables[0])
+        return hellinger(planned if counts.pins else divide_devices(choose_devices(counts, plan)).tables[0])
 
     try:
         scheme, notes = counts.method.scheme.tuned(skew)
@@ -129,18 +142,27 @@ def solve(problem: Plan | Programme | None, solution: Floats | None = None) -> P
 
 def assign(job: Job, counts: ClassCounts, plan: Plan | None) -> Outcome:
     """Round the plan to whole rows, meet the floors, and choose each row's device, split and fold."""
-    assigned, lineage = assign_rows(counts, plan), job.lineage
+    if job.method.within:
+        assigned = place_within(counts, lambda own: choose_devices(own, solve(build(own))))
+    else:
+        assigned = choose_devices(counts, plan)
+    assigned, lineage, keys = divide_devices(assigned), job.lineage, counts.keys
     outcome = Outcome(
         job.method,
         job.source,
         job.columns,
-        counts.keys,
+        keys.with_labels,
         assigned.places,
         assigned.tables,
         assigned.to_store(),
-        notes=(*counts.keys.notes, *assigned.notes),
+        skew_classes=None if keys.labelled is None else list(keys.classes.keys),
+        notes=(*keys.notes, *counts.notes, *assigned.notes),
         earlier=lineage.parent.manifest if lineage and lineage.parent else None,
     )
+    if keys.label_lists:
+        outcome = replace(
+            outcome, notes=(*outcome.notes, *lacking_labels(outcome.sorted_counts, keys.with_labels.classes.names))
+        )
     if lineage is None:
         return outcome
     lineage.check(outcome.summary, outcome.to_store.rows)

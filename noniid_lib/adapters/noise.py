@@ -2,18 +2,17 @@
 
 import json
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from noniid_lib.adapters.features import Array, column_array, holds_byte_pixels, is_numeric
 from noniid_lib.adapters.shard import Names, Shard
-from noniid_lib.arrow import plain_values, to_arrow
+from noniid_lib.arrow import to_arrow
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.randomness import Hashes, fill_normal, mix
+from noniid_lib.id_hashes import hash_ids
+from noniid_lib.randomness import Hashes, fill_normal
 
 
 @dataclass(frozen=True)
@@ -76,42 +75,3 @@ def _with_column(table: pa.Table, name: str, values: Array) -> pa.Table:
         pandas["columns"] = [entry for entry in pandas["columns"] if entry.get("field_name") != name]
         table = table.replace_schema_metadata({**table.schema.metadata, b"pandas": json.dumps(pandas)})
     return table.set_column(table.schema.get_field_index(name), name, column)
-
-
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-
-
-def hash_ids(columns: Iterable[pa.ChunkedArray], rows: int) -> Hashes:
-    """It depends on the values alone, not on their width, unit or encoding, and is fixed for good."""
-    hashes = np.zeros(rows, np.uint64)
-    for column in columns:
-        hashes = mix(mix(hashes) + _as_numbers(plain_values(column)))
-    return hashes
-
-
-def _as_numbers(column: pa.ChunkedArray) -> Hashes:
-    kind = column.type
-    if pa.types.is_floating(kind):
-        return (column.to_numpy().astype(np.float64) + 0.0).view(np.uint64)  # the sum makes 0.0 of -0.0
-    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-        return column.to_numpy().astype(np.uint64)
-    if pa.types.is_date(kind):
-        return _as_numbers(column.cast(pa.timestamp("ms")))
-    if pa.types.is_temporal(kind):
-        ticks = column.cast(pa.int32() if kind.bit_width == 32 else pa.int64())
-        return _as_numbers(ticks) * np.uint64(_NANOSECONDS[kind.unit])
-    return _hash_bytes((column.cast(pa.string()) if pa.types.is_decimal(kind) else column).cast(pa.large_binary()))
-
-
-def _hash_bytes(column: pa.ChunkedArray) -> Hashes:
-    """Each value's sum, over its bytes, of a hash of the byte and its position."""
-    values = column.combine_chunks()
-    lengths = pc.binary_length(values).to_numpy()
-    stops = np.cumsum(lengths)
-    _, offsets, data = values.buffers()
-    first = int(np.frombuffer(offsets, np.int64)[values.offset])
-    octets = np.frombuffer(data or b"", np.uint8)[first : first + lengths.sum()]
-    positions = np.arange(len(octets)) - np.repeat(stops - lengths, lengths)
-    sums = np.zeros(len(octets) + 1, np.uint64)
-    np.cumsum(mix((positions << 8 | octets).view(np.uint64)), out=sums[1:])
-    return sums[stops] - sums[stops - lengths]

@@ -32,7 +32,8 @@ def audit(version: Version, source: Any = None, *, against_source: bool = False)
     outcome = recall(version, source)
     if (groups := outcome.keys.groups) is not None:
         places = outcome.key_places
-        frame = pl.DataFrame({"key": groups.codes, "shard": places.shards(version.manifest.devices)})
+        shard = places.split if outcome.method.scheme.groups_may_span else places.shards(version.manifest.devices)
+        frame = pl.DataFrame({"key": groups.codes, "shard": shard})
         faults += _divided(frame.filter(pl.col("shard") >= 0), "group")
     for split, stored in version.counts().items():
         if outcome.counts[split].plus(stored.with_values(-stored.value)).value.any():
@@ -56,6 +57,8 @@ def _key_faults(version: Version) -> Iterator[str]:
             paths = [find_path(name, source, noun) for name in names]
         except RequestError:
             continue
+        if noun == "group" and method.scheme.groups_may_span:
+            shards = {path: (split, 0) for path, (split, _) in shards.items()}
         numbers = {shard: number for number, shard in enumerate(dict.fromkeys(shards.values()))}
         of_row = np.repeat([numbers[one] for one in shards.values()], [manifest.files[path]["rows"] for path in shards])
         frame = pl.DataFrame({str(at): plain(source.column(path)) for at, path in enumerate(paths)})
@@ -72,7 +75,7 @@ def _divided(frame: pl.DataFrame, noun: str) -> list[str]:
 
 def _compare_rows(version: Version, outcome: Outcome) -> Iterator[str]:
     """Each shard's rows must hash to the same sum as the source's rows that are assigned to it."""
-    source, columns, splits = outcome.source, outcome.columns, outcome.places.splits
+    source, columns, splits = outcome.source, outcome.shard_columns, outcome.places.splits
     devices = outcome.key_counts[0].devices
     views: list[list[str] | None] = [None, *(columns.of_device or ())]
     expected = np.zeros((len(views), len(splits) * devices), np.uint64)

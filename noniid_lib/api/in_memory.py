@@ -27,6 +27,7 @@ from noniid_lib.storage.location import Location, PathLike
 from noniid_lib.validation import validate
 from noniid_lib.write.outcome import Outcome
 from noniid_lib.write.shard_files import check_added_columns
+from noniid_lib.write.shard_format import with_added_columns
 
 
 def partition(
@@ -85,6 +86,13 @@ class Partition:
         """With folds, each train row's fold, and -1 for the other rows."""
         fold = self.outcome.places.fold
         return None if fold is None else fold.astype(np.int64)
+
+    @property
+    def added(self) -> pa.Table:
+        """The columns that the recipe adds to the shards, such as cluster and phase, for every row."""
+        outcome = self.outcome
+        rows = with_added_columns(pa.table({"": pa.nulls(len(outcome.places))}), outcome.placed, outcome.shard_columns)
+        return rows.select(list(outcome.columns.added.values()))
 
     @property
     def counts(self) -> pa.Table:

@@ -12,6 +12,7 @@ from noniid_lib.errors import RequestError
 from noniid_lib.lake.identity import check_identity
 from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.version import Version, open_version
+from noniid_lib.places import CLASS
 from noniid_lib.recipe.load import load_source
 from noniid_lib.source.keys.loading import keys_for
 from noniid_lib.source.parquet.dataset import open_source
@@ -54,8 +55,11 @@ def recall(version: Version, source: Any = None, dest: Location | None = None) -
     if len(places) != opened.rows or places.device.max() >= devices:
         raise RequestError(f"the assignment of version {version.id} does not fit its manifest. Fetch both again.")
     places = places if keys.row is None else places[keys.row]
-    counts = places.count(keys.label, devices, len(keys.classes) + 1)
-    outcome = Outcome(recipe, opened, columns, keys, places, counts, StoredPlaces(devices), earlier=manifest)
+    classes = manifest.skew_classes
+    counts = places.count(places.added.get(CLASS, keys.label), devices, len(classes or keys.classes) + 1)
+    outcome = Outcome(
+        recipe, opened, columns, keys, places, counts, StoredPlaces(devices), skew_classes=classes, earlier=manifest
+    )
     if outcome.places.fingerprint() != manifest.fingerprint:
         raise RequestError(f"the recipe of version {version.id} no longer selects the rows that it placed.")
     return outcome
@@ -66,6 +70,9 @@ def _infer_stored(outcome: Outcome) -> StoredPlaces:
     keys, places, counts, scheme = outcome.keys, outcome.key_places, outcome.key_counts, outcome.method.scheme
     proportions = None
     if keys.ids is not None and scheme.builds:
-        proportions = Proportions(keys.classes.keys, Splits.of(outcome.method, list(keys.source_rows)).total(counts))
+        proportions = Proportions(
+            tuple(outcome.skew_classes or keys.classes.keys),
+            Splits.of(outcome.method, list(keys.source_rows)).total(counts),
+        )
     owners = scheme.recall_owners(keys, places.device)
     return StoredPlaces(counts[0].devices, proportions, owners, *remember(keys, places, None), keys.classes.keys)

@@ -39,8 +39,9 @@ class Assignment:
     proportions: Proportions | None = None
     owners: pl.DataFrame | None = None
     notes: list[Note] = field(default_factory=list)
+    to_keep: dict[str, pl.DataFrame] = field(default_factory=dict)
     tables: list[Table] = field(default_factory=list)
-    """Each split's count table, recounted from the final places."""
+    """Each split's count table of the scheme's classes, recounted from the final places."""
 
     @classmethod
     def start(cls, counts: ClassCounts, devices: int, fed: Bools | None = None) -> Assignment:
@@ -56,9 +57,20 @@ class Assignment:
         return cls(counts, devices, places, counts.pinned(devices), fed, unseen, Table.empty(devices, counts.columns))
 
     def to_store(self) -> StoredPlaces:
-        keys = self.counts.keys
+        keys, kept = self.counts.keys.with_labels, {**self.counts.to_keep, **self.to_keep}
         rows, groups = remember(keys, self.places, self.counts.pins)
-        return StoredPlaces(self.devices, self.proportions, self.owners, rows, groups, keys.classes.keys)
+        return StoredPlaces(self.devices, self.proportions, self.owners, rows, groups, keys.classes.keys, kept=kept)
+
+    def put_all(self, device: Ints) -> None:
+        """Give each row that has no place yet its entry of `device`."""
+        for source in range(len(self.counts.splits.of_source)):
+            free = self.counts.free(source)
+            self.put(free, source, device[free])
+        self.count_new()
+
+    def count_new(self) -> None:
+        free, counts = self.counts.free(0), self.counts
+        self.new = self.places[free].count(counts.keys.label[free], self.devices, counts.columns)[0]
 
     def put(self, rows: Selection, source: int, device: Ints) -> None:
         """Give rows their device, and the split that their source is named for."""

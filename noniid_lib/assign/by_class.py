@@ -13,6 +13,7 @@ from noniid_lib.assign.counting import ClassCounts
 from noniid_lib.assign.dealing import choose_bins
 from noniid_lib.assign.proportions import Proportions, follow
 from noniid_lib.counts.floors import repair_floors, repair_notes
+from noniid_lib.counts.iid_share import blended
 from noniid_lib.counts.plan import Plan, first_feasible, realise
 from noniid_lib.counts.rounding import apportion, round_classes
 from noniid_lib.counts.table import Table
@@ -24,6 +25,9 @@ from noniid_lib.randomness import stream
 
 def place_by_class(counts: ClassCounts, plan: Plan | None) -> Assignment:
     """Follow the plan, or the inherited proportions where there are any."""
+    scheme = counts.method.scheme
+    if plan is not None and scheme.pooled_share:
+        plan = blended(plan, scheme.pooled_share, scheme.class_floor)
     inherited = counts.earlier.proportions if counts.earlier else None
     if inherited:
         assignment = Assignment.start(counts, inherited.rows.devices)
@@ -61,7 +65,7 @@ def _realise(assignment: Assignment, plan: Plan) -> Table:
         # Cells that only a repair filled stay in the plan, faintly, so that later repairs can use them.
         planned = assignment.allowed.where(assignment.allowed.value > 1e-3).plus(table.with_values(table.value * 1e-6))
         assignment.proportions = Proportions(counts.keys.classes.keys, planned.where(planned.value > 0))
-    if counts.method.label and (unlabelled := int(counts.shared[-1])):
+    if counts.method.has_classes and (unlabelled := int(counts.shared[-1])):
         rows = _share_unlabelled(assignment, counts, plan, table.device_totals(), unlabelled, rng)
         last = np.full(assignment.devices, counts.columns - 1)
         table = table.plus(Table(np.arange(assignment.devices), last, rows, assignment.devices, counts.columns))

@@ -9,11 +9,15 @@ from noniid_lib.assign.assignment import Assignment
 from noniid_lib.assign.dealing import choose_bins
 from noniid_lib.assign.group_floors import ClassFloors
 from noniid_lib.assign.proportions import fill, top_up
+from noniid_lib.assign.skew_classes import stratify_by_label
 from noniid_lib.assign.splits import Splits
 from noniid_lib.counts.rounding import round_each, round_runs
 from noniid_lib.counts.table import Table
 from noniid_lib.places import NOWHERE, UNSEEN, Places, Selection
 from noniid_lib.randomness import stream
+from noniid_lib.row_keys import Keys
+
+_FLOORS_THAT_BORROW = {"never": 0, "for set floors": 1, "for any floor": 2}
 
 
 def _may_miss_floors(assignment: Assignment) -> bool:
@@ -50,11 +54,13 @@ def choose_splits(assignment: Assignment) -> None:
         family_length=len(tables),
         floors=list(floors),
         classes=_class_floors(assignment, untrained, len(tables)),
-        borrow=["never", "for set floors", "for any floor"].index(counts.method.scheme.lends_groups),
+        borrow=0 if counts.method.within else _FLOORS_THAT_BORROW[counts.method.scheme.lends_groups],
     )
     places.split[rows] = gather(np.tile(np.array([*tables], np.int8), assignment.devices), bins)
     if counts.keys.groups is not None:
         places.device[rows] = bins // len(tables)
+    elif counts.method.skew_by and counts.method.label and counts.splits.holdout and len(bins):
+        stratify_by_label(assignment, rows)
 
 
 def _class_floors(assignment: Assignment, untrained: Bools, splits: int) -> ClassFloors | None:
@@ -71,15 +77,22 @@ def _class_floors(assignment: Assignment, untrained: Bools, splits: int) -> Clas
 def choose_folds(assignment: Assignment) -> None:
     counts, places = assignment.counts, assignment.places
     assert places.fold is not None
-    lacking = (places.split == 0) & (places.fold == NOWHERE)
+    lacking, rng = (places.split == 0) & (places.fold == NOWHERE), stream(counts.method.seed, "folds")
+    deal_evenly(counts.keys, places.device, assignment.devices, places.fold, lacking, counts.splits.folds, rng)
+
+
+def deal_evenly(
+    keys: Keys, family: Ints, families: int, part: Ints, lacking: Bools, parts: int, rng: np.random.Generator
+) -> None:
+    """Fill in the `part` of the rows that lack one, so that a family's parts are alike in size and in each class."""
     rows: Selection = slice(None) if lacking.all() else lacking
-    folds, rng = counts.splits.folds, stream(counts.method.seed, "folds")
-    train = places[rows].count(counts.keys.label[rows], assignment.devices, counts.columns)[0]
-    by_fold = Places(("",) * folds, places.device, places.fold)  # only pinned rows have a fold so far
-    wanted = Table.interleave(fold(train, by_fold.count(counts.keys.label, assignment.devices, counts.columns), rng))
+    columns, own = len(keys.classes) + 1, family[rows]
+    (new,) = Places(("",), own, np.zeros(len(own), np.int8)).count(keys.label[rows], families, columns)
+    had = np.flatnonzero(part >= 0)
+    pinned = Places(("",) * parts, family[had], part[had]).count(keys.label[had], families, columns)
+    wanted = Table.interleave(fold(new, pinned, rng))
     floors = [np.minimum(wanted.device_totals(), 1)]
-    bins = choose_bins(counts.keys, rows, wanted, rng, family=places.device[rows], family_length=folds, floors=floors)
-    places.fold[rows] = bins % folds
+    part[rows] = choose_bins(keys, rows, wanted, rng, family=own, family_length=parts, floors=floors) % parts
 
 
 def hold_out(

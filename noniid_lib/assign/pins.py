@@ -6,7 +6,8 @@ scheme a row follows its owner.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -27,7 +28,7 @@ from noniid_lib.keyed import (
     with_places,
 )
 from noniid_lib.notes import Note
-from noniid_lib.places import NOWHERE, Places
+from noniid_lib.places import NOWHERE, PHASE, SERVER, Places
 from noniid_lib.row_keys import Coded, Keys
 from noniid_lib.texts import texts
 
@@ -57,6 +58,10 @@ class StoredPlaces:
     unseen: tuple[int, ...] = ()
     """Under proportions_from, the devices that were held out."""
     folds: int = 0
+    first_devices: int = 0
+    """How many devices the lineage began with."""
+    kept: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    """Small tables of what a recipe key learnt or did, such as the centres of clusters, by their files' names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +76,9 @@ class Pins:
     moves: tuple[Note, ...]
 
     @classmethod
-    def find(cls, keys: Keys, splits: Splits, parent: StoredPlaces | None) -> Pins | None:
+    def find(
+        cls, keys: Keys, splits: Splits, parent: StoredPlaces | None, groups_may_span: bool = False
+    ) -> Pins | None:
         if parent is None or parent.rows is None or keys.ids is None:
             return None
         notes: list[Note] = []
@@ -92,6 +99,9 @@ class Pins:
             homes[as_stored] = stored[as_stored]
             united = homes[keys.groups.codes]
             _follow_sources(united, keys.origin, splits)
+            if groups_may_span:
+                united.device[places.device >= 0] = places.device[places.device >= 0]
+                united.device[united.split == splits.number(SERVER)] = NOWHERE
             notes += _check_merges(keys.groups, places, united)
             places = united
         return cls(replace(parent, rows=rows, groups=groups), row, group, places, tuple(notes))
@@ -193,12 +203,13 @@ def remember(keys: Keys, places: Places, pins: Pins | None) -> tuple[pl.DataFram
     """The `rows` and `groups` that a later run needs to extend this one."""
     if keys.ids is None:
         return None, None
+    phases = [pl.Series(PHASE, places.added[PHASE])] if PHASE in places.added else []
     if pins and (dropped := places.split == NOWHERE).any():
         # A row whose new owner has no device keeps its split, for when it has one again.
         places = places.copy()
         places.move(dropped, pins.places.split[dropped])
     label = keys.label.astype(np.min_scalar_type(-len(keys.classes) - 1))
-    rows = with_places(keyed(*keys.ids), places).with_columns(label=pl.Series(label))
+    rows = with_places(keyed(*keys.ids), places).with_columns(*phases, label=pl.Series(label))
     if pins:
         rows = with_absent(rows, pins.parent.rows, pins.row)
     if keys.groups is None:

@@ -31,6 +31,24 @@ def check_floors(assignment: Assignment, tables: Sequence[Table]) -> list[Note]:
     return notes
 
 
+def relative_sizes(assignment: Assignment) -> list[Note]:
+    """Say what came of a list of sizes that looks like numbers of rows."""
+    counts = assignment.counts
+    asked = getattr(counts.method.scheme, "sizes", None)
+    if not (isinstance(asked, tuple) and all(isinstance(size, int | float) and size >= 20 for size in asked)):
+        return []
+    sizes = counts.splits.total(assignment.tables).device_totals()
+    if sum(asked) in (100, sizes.sum()) or counts.method.within:
+        return []
+    text = f"sizes are relative, so devices got {', '.join(map(str, sizes[:6]))}{', …' * (len(sizes) > 6)} rows."
+    return [
+        Note(
+            "sizes",
+            text + f" For the numbers as written, add subsample: {sum(asked):.0f}." * bool(sum(asked) < sizes.sum()),
+        )
+    ]
+
+
 def _check_held_out(assignment: Assignment, tables: Sequence[Table]) -> None:
     """A holdout without any row would pass for one that was made."""
     counts = assignment.counts

@@ -21,6 +21,8 @@ PLAN = "plan.parquet"
 IDS = "ids.parquet"
 GROUPS = "groups.parquet"
 OWNERS = "owners.parquet"
+SKEW = "skew.parquet"
+KEPT = {name: f"{name}.parquet" for name in ("clusters", "space", "rarity", "within", "thinning", "phases", "noise")}
 
 VERSION_ID = "[0-9a-f]{16}"
 _SHARD = re.compile(rf"([^/]+)/(?:[^/]+=([0-9]{{1,9}})/)?part-([0-9]+)-{VERSION_ID}\.parquet")

@@ -53,6 +53,10 @@ class Summary(BaseModel):
 
     An extension keeps its parent's numbers, those of classes that are gone too, and adds new classes at the end.
     """
+    skew_classes: list[str] | None = None
+    """The scheme's classes, where they aren't the label's: under skew_by, or where the label is a list."""
+    class_splits: dict[str, Skew] | None = None
+    """Each split's figures by those classes."""
     first_devices: int | None = None
     """How many devices the lineage began with, if new owners have added some since."""
     device_columns: list[list[str]] | None = None

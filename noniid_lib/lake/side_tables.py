@@ -18,7 +18,7 @@ from noniid_lib.assign.proportions import Proportions
 from noniid_lib.counts.table import Table
 from noniid_lib.lake import layout
 from noniid_lib.lake.manifest import FileRecord, Manifest
-from noniid_lib.places import NOWHERE, SERVER, Places
+from noniid_lib.places import ADDED, NOWHERE, SERVER, Places
 from noniid_lib.storage.store import Data
 from noniid_lib.whole_numbers import needing_statistics, suits_deltas
 
@@ -29,9 +29,13 @@ def write_side_tables(
     counts: Mapping[str, Table],
     labels: pa.Array,
     stored: StoredPlaces,
+    skew: tuple[Mapping[str, Table], list[str]] | None = None,
 ) -> dict[str, FileRecord]:
     frames = {layout.IDS: stored.rows, layout.GROUPS: stored.groups, layout.OWNERS: stored.owners}
+    frames |= {layout.KEPT[name]: frame for name, frame in stored.kept.items()}
     tables = {layout.COUNTS: counts_table(counts, labels)}
+    if skew:
+        tables[layout.SKEW] = counts_table(skew[0], _texts(skew[1])).rename_columns({"label": "class"})
     tables |= {name: frame.to_arrow() for name, frame in frames.items() if frame is not None}
     tables |= {layout.PLAN: _plan_table(stored.proportions)} if stored.proportions else {}
     records = {name: put(name, _encode_table(table), len(table)) for name, table in tables.items()}
@@ -109,12 +113,15 @@ def _assignment_table(places: Places) -> pa.Table:
 
     split = pa.DictionaryArray.from_arrays(column(places.split), _texts(places.splits), safe=False)
     fold = pa.nulls(len(places), pa.int8()) if places.fold is None else column(places.fold)
-    return pa.Table.from_arrays([column(places.device.astype(np.int32)), split, fold], ["device", "split", "fold"])
+    added = {name: column(places.added[name].astype(np.int32)) for name in ADDED if name in places.added}
+    return pa.table({"device": column(places.device.astype(np.int32)), "split": split, "fold": fold, **added})
 
 
 def decode_places(table: pa.Table, manifest: Manifest) -> Places:
     fold = _or_nowhere(table["fold"]) if manifest.recipe.folds else None
-    return Places(tuple(manifest.splits), _or_nowhere(table["device"]), _split_numbers(table["split"], manifest), fold)
+    added = {name: _or_nowhere(table[name]) for name in ADDED if name in table.column_names}
+    split = _split_numbers(table["split"], manifest)
+    return Places(tuple(manifest.splits), _or_nowhere(table["device"]), split, fold, added)
 
 
 def _split_numbers(column: pa.ChunkedArray, manifest: Manifest) -> Ints:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from noniid_lib.errors import DamagedError, quote
-from noniid_lib.lake.layout import ASSIGNMENT, COUNTS, shard_of, shard_path, sizes_within
+from noniid_lib.lake.layout import ASSIGNMENT, COUNTS, SKEW, shard_of, shard_path, sizes_within
 from noniid_lib.lake.manifest import Manifest
 from noniid_lib.lake.version import Version
 from noniid_lib.threads import in_threads
@@ -24,7 +24,7 @@ def verify(version: Version) -> list[str]:
     bad |= dict.fromkeys(others, "isn't part of the version, and readers of its folder would meet it")
     faults = [f"{quote(path)} {fault}." for path, fault in bad.items()]
     without_shards = manifest.recipe.output == "assignment"
-    return faults if COUNTS in bad or without_shards else faults + _count_faults(version)
+    return faults if COUNTS in bad or SKEW in bad or without_shards else faults + _count_faults(version)
 
 
 def _file_fault(version: Version, path: str, size: int | None) -> str | None:
@@ -58,7 +58,7 @@ def _count_faults(version: Version) -> list[str]:
     for path, record in manifest.files.items():
         if shard := shard_of(path):
             held[shard[:2]] += record["rows"]
-    counts = pl.DataFrame(version.table(COUNTS).select(["split", "device", "rows"]))
+    counts = pl.DataFrame(version.table(SKEW if SKEW in manifest.files else COUNTS).select(["split", "device", "rows"]))
     sums = counts.group_by("split", pl.col("device").fill_null(-1)).agg(pl.col("rows").sum())
     counted = Counter({(split, device): rows for split, device, rows in sums.iter_rows()})
     return [

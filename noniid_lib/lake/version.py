@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -106,13 +106,19 @@ class Version:
         """All that a run needs to extend this version."""
         manifest, (owners, rows, groups) = self.manifest, map(self._frame, (layout.OWNERS, layout.IDS, layout.GROUPS))
         classes = tuple(manifest.present_classes), tuple(manifest.class_names)
-        return StoredPlaces(
-            manifest.devices, self.plan(), owners, rows, groups, *classes, folds=manifest.recipe.folds or 0
+        kept = {name: frame for name, path in layout.KEPT.items() if (frame := self._frame(path)) is not None}
+        stored = StoredPlaces(manifest.devices, self.plan(), owners, rows, groups, *classes, kept=kept)
+        return replace(
+            stored, folds=manifest.recipe.folds or 0, first_devices=manifest.first_devices or manifest.devices
         )
 
     def to_follow(self, by_class: bool) -> StoredPlaces:
         """For proportions_from: the table that its train source came to, or else its owners' devices."""
         manifest, counts = self.manifest, self.counts()
+        if manifest.skew_classes or manifest.recipe.within:
+            raise RequestError(
+                f"version {self.id} wasn't shared out by its label alone. Give another as proportions_from."
+            )
         unseen = tuple(np.unique(counts[UNSEEN].device).tolist()) if UNSEEN in counts else ()
         if not by_class:
             if (owners := self._frame(layout.OWNERS)) is None:

@@ -19,8 +19,9 @@ from pydantic import (
 
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.limits import MAX_CLASSES, MAX_FOLDS, MAX_SPLITS
-from noniid_lib.places import SERVER, TRAIN, UNSEEN
+from noniid_lib.places import CLASS, OBSERVED, PHASE, SERVER, TRAIN, UNSEEN
 from noniid_lib.recipe.exporting import Exports
+from noniid_lib.recipe.heterogeneity import Clusters, PhasesKey, RelabelKey, SkewBy, SubsampleKey, TimeKey
 from noniid_lib.recipe.reading import Read
 from noniid_lib.schemes.registry import Scheme, SchemeRecord, class_of, given_keys, merge_scheme
 from noniid_lib.settings import (
@@ -131,6 +132,40 @@ class Method(Settings):
     proportions_from: Placing[PathText | None] = Field(
         None, description="A lake or version whose class-to-device proportions, or owners, are reused."
     )
+    skew_by: Placing[SkewBy | None] = Field(
+        None, description="The scheme's classes, in place of the label: columns, or {clusters: 30, of: COLUMNS}."
+    )
+    within: Placing[Column | None] = Field(
+        None, description="Run the scheme inside each value of this column. devices counts for each value."
+    )
+    subsample: Placing[SubsampleKey | None] = Field(
+        None, description="Keep a number or share of train rows, stratified, or {long_tail: 100}."
+    )
+    phases: NotPlacing[PhasesKey | None] = Field(
+        None, description="Add a column phase, for data that arrives over time: a number, or {count: 5, by: label}."
+    )
+    time_column: Placing[TimeKey | None] = Field(
+        None, description="Holdouts are each device's latest rows by this column, and phases follow it."
+    )
+    relabel: NotPlacing[RelabelKey | None] = Field(
+        None, description="Add a column LABEL_observed, with {noise: 0.2} or {swap: [[1, 2]]}."
+    )
+
+    @property
+    def has_classes(self) -> bool:
+        return bool(self.label or self.skew_by)
+
+    @property
+    def holds_out_by_time(self) -> bool:
+        return bool(self.time_column and (self.holdout or isinstance(self.server_holdout, int | float)))
+
+    @property
+    def added_columns(self) -> dict[str, str]:
+        """The names in the shards of what the recipe adds to each row's place."""
+        names = {CLASS: isinstance(self.skew_by, Clusters) and "cluster", PHASE: self.phases and PHASE}
+        return {
+            key: name for key, name in (names | {OBSERVED: self.relabel and f"{self.label}_observed"}).items() if name
+        }
 
     @property
     def server_source(self) -> str | None:
@@ -146,7 +181,11 @@ class Method(Settings):
         """The keys that decide an old row's place, as JSON in one spelling."""
         placing = {key for key, field in Method.model_fields.items() if Effect.PLACING in field.metadata} - {"scheme"}
         keys = self.model_dump(mode="json", include=placing, exclude_none=True)
-        names = {key: loose_name(keys[key]) for key in ("label", "group_column") if key in keys}
+        names: dict[str, str] = {
+            key: loose_name(keys[key]) for key in ("label", "group_column", "within") if key in keys
+        }
+        if self.time_column:
+            names["time_column"] = loose_name(self.time_column.column)
         return keys | names | {"scheme": self.scheme.placing(), "id_column": set(map(loose_name, self.id_column or ()))}
 
     def record(self) -> dict[str, Any]:
@@ -163,10 +202,19 @@ class Method(Settings):
     @model_validator(mode="after")
     def _check_label(self) -> Self:
         if self.label is None:
-            if self.scheme.needs_label:
+            if self.scheme.needs_label and not self.skew_by:
                 raise ValueError(f"the {self.scheme.kind} scheme needs label, the column of classes")
-            if self.bins or self.unlabelled != "keep":
-                raise ValueError(f"{'bins' if self.bins else 'unlabelled'} needs label")
+            uses: dict[str, object] = {
+                "bins": self.bins,
+                "unlabelled": self.unlabelled != "keep",
+                "relabel": self.relabel,
+            }
+            uses |= {
+                "phases.by": self.phases and self.phases.by,
+                "long_tail": self.subsample and self.subsample.long_tail,
+            }
+            if key := next((key for key, used in uses.items() if used), None):
+                raise ValueError(f"{key} needs label")
         return self
 
     @model_validator(mode="after")
@@ -190,7 +238,21 @@ class Method(Settings):
         self._check_scheme()
         return self
 
+    @model_validator(mode="after")
+    def _check_heterogeneity(self) -> Self:
+        if self.proportions_from and (self.skew_by or self.within):
+            raise ValueError("proportions_from follows a label alone, so it does not go with skew_by or within")
+        if self.relabel and self.bins:
+            raise ValueError("relabel needs a label of classes, so it does not go with bins")
+        if self.phases and self.phases.by and self.time_column:
+            raise ValueError("phases follow either the label or time_column; leave one out")
+        if self.time_column and not (self.holds_out_by_time or self.phases):
+            raise ValueError("time_column decides holdouts and phases, so it needs holdout, server_holdout or phases")
+        return self
+
     def _check_scheme(self) -> None:
+        if self.skew_by and not self.scheme.builds:
+            raise ValueError(f"skew_by does not go with the {self.scheme.kind} scheme, which shares out no classes")
         for key in self.scheme.path_keys:
             _path(getattr(self.scheme, key))
         for key, reason in self.scheme.refuses.items():

@@ -50,6 +50,12 @@ def describe(summary: Summary) -> str:
     facts += [f"extends version {summary.parent}"] if summary.parent else []
     rows = [(split, *skew_cells(summary, split)) for split in summary.splits]
     lines = [printable(", ".join(facts)), "", align([("split", *SKEW_HEADINGS), *rows])]
+    if summary.class_splits:
+        figures = ", ".join(f"{skew.hellinger:.3f} in {split}" for split, skew in summary.class_splits.items())
+        classes = (
+            f"{len(summary.skew_classes or ()):,} classes of {'skew_by' if summary.recipe.skew_by else 'rarest labels'}"
+        )
+        lines += ["", f"By the {classes}, the Hellinger distance is {figures}."]
     if summary.notes:
         lines += ["", *(f"- {printable(note.text)}" for note in summary.notes)]
     return "\n".join(lines)

@@ -130,6 +130,8 @@ class BaseScheme(Settings):
     """Whether an old row goes where `place` now says, rather than staying on its device."""
     lends_groups: ClassVar[Literal["never", "for set floors", "for any floor"]] = "for set floors"
     """When a group may go to another device than the scheme chose."""
+    groups_may_span: ClassVar[bool] = False
+    """Whether the rows of a group stay on the devices that `place` gave them, sharing only their split."""
     fewer_devices: ClassVar[str] = "use fewer devices"
     """How to make devices larger, for a refusal."""
     numbered_in_order: ClassVar[bool] = False
@@ -191,6 +193,10 @@ class BaseScheme(Settings):
         return getattr(self, "min_per_class", None) or 0
 
     @property
+    def pooled_share(self) -> float:
+        return getattr(self, "iid_share", None) or 0
+
+    @property
     def lists_sizes(self) -> bool:
         return isinstance(getattr(self, "sizes", None), tuple)
 
@@ -211,7 +217,10 @@ class BaseScheme(Settings):
 
     def describe_with_sizes(self) -> str:
         sizes = None if self.divides_columns else describe_sizes(getattr(self, "sizes", None))
-        return self.describe() + (f" Planned device sizes were {sizes}." if sizes else "")
+        share = f" Of each device's rows, {self.pooled_share * 100:.4g}% followed the pooled mix." * bool(
+            self.pooled_share
+        )
+        return self.describe() + (f" Planned device sizes were {sizes}." if sizes else "") + share
 
     def title(self) -> str:
         """The kind with the settings that decide its skew, such as "dirichlet, α = 0.1"."""

@@ -32,7 +32,7 @@ class Given(RowScheme):
     """Follow a file that lists each device's rows, such as the split that a paper published."""
 
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("id_column", "group_column", "proportions_from"), _BY_POSITION
+        ("id_column", "group_column", "proportions_from", "within"), _BY_POSITION
     )
     path_keys = ("indices",)
     fewer_devices = "list more rows for them"

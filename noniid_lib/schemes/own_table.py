@@ -49,6 +49,8 @@ class CountTable(SizedScheme):
     def _check_counts(self) -> Self:
         if self.counts is not None and self.sizes is not None:
             raise ValueError("give only one of counts and sizes, or proportions in place of counts")
+        if self.counts is not None and self.iid_share:
+            raise ValueError("counts hold exactly, so they don't go with iid_share; give proportions")
         return self
 
     @property

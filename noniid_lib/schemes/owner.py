@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from noniid_lib.arrays import Bools, Ints, count_by, run_starts
-from noniid_lib.errors import InfeasibleError, RequestError, counted, listing, named, quote
+from noniid_lib.errors import InfeasibleError, RequestError, counted, named, quote
 from noniid_lib.limits import MAX_DEVICES
 from noniid_lib.notes import Note
 from noniid_lib.places import NOWHERE
 from noniid_lib.randomness import shuffled_by
-from noniid_lib.row_keys import Coded, Keys
+from noniid_lib.row_keys import Keys
 from noniid_lib.schemes.base import Placement, RowScheme, RowsToPlace
 from noniid_lib.settings import Amount, Column, DeviceCount, PositiveCount, amount_of, amount_text
 
@@ -28,7 +28,9 @@ class Owner(RowScheme):
     """Give each owner, such as a writer or a hospital, a device, or pack whole owners into devices."""
 
     owner_columns = ("column",)
+    refuses: ClassVar[Mapping[str, str]] = {"within": "the owners decide the devices"}
     moves_old_rows = True
+    groups_may_span = True
     lends_groups = "never"
     fewer_devices = "raise min_owner_rows or pack owners into devices"
     implied: ClassVar[Mapping[str, Any]] = {"packing": "rows", "min_owner_rows": 1}
@@ -74,10 +76,7 @@ class Owner(RowScheme):
         if idle := devices - int(trained.sum()):
             notes += (Note("owners", f"{idle:,} devices have no train rows: their owners have none."),)
         decided = with_absent(owners.with_columns(device=device).filter(device != UNDECIDED), stored, found)
-        of_row = np.maximum(device, NOWHERE)[column.codes]
-        if rows.keys.groups is not None:
-            self._check_groups(rows.keys.groups, of_row, rows.on_devices)
-        return Placement(of_row, devices, notes, trained, decided)
+        return Placement(np.maximum(device, NOWHERE)[column.codes], devices, notes, trained, decided)
 
     def recall_owners(self, keys: Keys, device: Ints) -> "pl.DataFrame":
         from noniid_lib.keyed import keyed
@@ -87,19 +86,6 @@ class Owner(RowScheme):
         np.maximum.at(of_owner, column.codes, device)
         # An owner without a device may be too small as yet. One that was passed over can be told only by sample.
         return keyed(column.values).with_columns(device=of_owner).filter((of_owner >= 0) | bool(self.sample))
-
-    def _check_groups(self, groups: Coded, device: Ints, shared: Bools) -> None:
-        from noniid_lib.texts import texts
-
-        kept = shared & (device >= 0)
-        code, device = groups.codes[kept], device[kept]
-        home = np.empty(len(groups.values), np.int32)
-        home[code] = device
-        if len(torn := np.unique(code[home[code] != device])):
-            raise RequestError(
-                f"{len(torn):,} groups of group_column, such as {listing(texts(groups.values.gather(torn[:3])))}, have "
-                f"owners in {quote(self.column)} on different devices. Leave it out, or make the groups the owners."
-            )
 
     def _place_new(
         self, device: Ints, small: Bools, train: Ints, rows: Ints, earlier: Ints, devices: int, rng: np.random.Generator

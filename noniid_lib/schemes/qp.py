@@ -15,6 +15,7 @@ from noniid_lib.schemes.base import LabelScheme, Programme
 from noniid_lib.schemes.class_sets import by_frequency, every_combination, sets_to_try
 from noniid_lib.schemes.qp_programme import QpProgramme
 from noniid_lib.schemes.qp_sizing import Sizing
+from noniid_lib.schemes.sized import IID_SHARE_HELP
 from noniid_lib.schemes.sizes import SIZES_HELP, Sizes, count_devices
 from noniid_lib.settings import Count, DeviceCount, Fraction, NonNegative, NotPlacing, PositiveCount, lower_case
 from noniid_lib.solver.problem import MAX_TARGET
@@ -58,6 +59,7 @@ class Qp(LabelScheme):
         None, description="In place of copies: this many devices, with classes chosen by their frequency."
     )
     sizes: Sizes | None = Field(None, description=SIZES_HELP)
+    iid_share: Fraction | None = Field(None, description=IID_SHARE_HELP)
     target_shares: TargetShares = Field(
         "normalised",
         description="The shares to aim for: normalised (random ones that add up to 1 on each device), "

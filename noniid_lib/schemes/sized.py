@@ -18,6 +18,7 @@ from noniid_lib.schemes.sizes import SIZES_HELP, DeviceSizes, Sizes, count_devic
 from noniid_lib.settings import Count, DeviceCount, Fraction, NotPlacing, Positive
 
 MIN_PER_CLASS_HELP = "Train rows that a device needs of each class that it may hold."
+IID_SHARE_HELP = "The share of each device's rows that follows the pooled mix of classes."
 
 
 class SizedScheme(LabelScheme):
@@ -26,6 +27,7 @@ class SizedScheme(LabelScheme):
     devices: DeviceCount | None = Field(None, description="The number of devices. A list of sizes also gives it.")
     sizes: Sizes | None = Field(None, description=SIZES_HELP)
     min_per_class: NotPlacing[Count | None] = Field(None, description=f"{MIN_PER_CLASS_HELP} 0 by default.")
+    iid_share: Fraction | None = Field(None, description=IID_SHARE_HELP)
 
     @model_validator(mode="after")
     def _check_devices(self) -> Self:

@@ -21,6 +21,8 @@ class Vertical(RowScheme):
     numbered_in_order = True
     refuses: ClassVar[Mapping[str, str]] = {
         "proportions_from": "it shares out columns, not classes",
+        "within": "every device holds every row",
+        "relabel": "devices share one label for each row",
         "holdout_devices": "every device holds every row. Use holdout",
     }
     implied: ClassVar[Mapping[str, Any]] = {"label_device": 0}

@@ -66,12 +66,21 @@ def respell(method: AnyMethod, source: Source) -> AnyMethod:
         # A name with a dot may be a field of a struct, which loading resolves.
         return name if name is None or "." in name else find_column(name, source.names, key)
 
-    scheme = method.scheme
+    scheme, time = method.scheme, method.time_column
+    skew_by: object = None
+    if isinstance(method.skew_by, tuple):
+        skew_by = tuple(spelt(name, "skew_by") for name in method.skew_by)
+    elif method.skew_by:
+        of = dict.fromkeys(find_column(name, source.names, "skew_by.of") for name in method.skew_by.of)
+        skew_by = method.skew_by.model_copy(update={"of": tuple(of)})
     chosen = {find_column(name, source.names, "columns") for name in method.columns or ()}
     return method.model_copy(
         update={
             "scheme": scheme.model_copy(update={key: spelt(name, key) for key, name in scheme.column_keys.items()}),
             "label": spelt(method.label, "label"),
+            "within": spelt(method.within, "within"),
+            "skew_by": skew_by,
+            "time_column": time and time.model_copy(update={"column": spelt(time.column, "time_column")}),
             "group_column": spelt(method.group_column, "group_column"),
             "id_column": tuple(dict.fromkeys(spelt(name, "id_column") for name in method.id_column or ())) or None,
             "columns": tuple(name for name in source.names if name in chosen) or None,

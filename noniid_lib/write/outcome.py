@@ -31,9 +31,11 @@ class Outcome:
     key_places: Places
     """In the order of the keys. Under the vertical scheme all rows have device 0."""
     key_counts: list[Table]
-    """Each split's count table of those."""
+    """Each split's count table of those, by the scheme's classes."""
     to_store: StoredPlaces
     notes: tuple[Note, ...] = ()
+    skew_classes: list[str] | None = None
+    """The scheme's classes, where they aren't the label's."""
     earlier: Manifest | None = None
     """The parent's manifest, whose classes keep their numbers. In a replay, the version's own."""
 
@@ -91,7 +93,26 @@ class Outcome:
     @cached_property
     def sorted_counts(self) -> dict[str, Table]:
         """The same for the classes that are present. Under the vertical scheme every device holds the same rows."""
-        counts = dict(zip(self.key_places.splits, self.key_counts, strict=True))
+        keys, places, tables = self.keys, self.key_places, self.key_counts
+        if lists := keys.label_lists:
+            none = np.flatnonzero(keys.label == len(keys.classes))
+            rows, label = np.append(lists.row, none), np.append(lists.label, keys.label[none])
+            tables = places[rows].count(label, tables[0].devices, len(keys.classes) + 1)
+        elif self.skew_classes:
+            tables = places.count(keys.label, tables[0].devices, len(keys.classes) + 1)
+        return self._on_every_device(tables)
+
+    @cached_property
+    def skew_counts(self) -> dict[str, Table]:
+        """Each split's count table of the scheme's classes, in which every row counts once."""
+        return self._on_every_device(self.key_counts)
+
+    @cached_property
+    def shard_columns(self) -> ShardColumns:
+        return replace(self.columns, labels=self.keys.classes.values) if self.method.relabel else self.columns
+
+    def _on_every_device(self, tables: list[Table]) -> dict[str, Table]:
+        counts = dict(zip(self.key_places.splits, tables, strict=True))
         if not self.columns.of_device:
             return counts
         devices = len(self.columns.of_device)
@@ -105,13 +126,22 @@ class Outcome:
         devices = next(iter(self.counts.values())).devices
         first_devices = (self.earlier.first_devices or self.earlier.devices) if self.earlier else devices
         source = self.method.model_dump(mode="json", include={"source"}, exclude_none=True)
+        splits = {name: measure(table) for name, table in self.counts.items()}
+        of_classes = {name: measure(table) for name, table in self.skew_counts.items()} if self.skew_classes else None
+        if of_classes and self.keys.label_lists:  # a row counts once towards sizes, however many labels it has
+            splits = {
+                name: replace(skew, rows=own.rows, sizes=own.sizes, size_gini=own.size_gini)
+                for (name, skew), own in zip(splits.items(), of_classes.values(), strict=True)
+            }
         return Summary(
             recipe=StoredRecipe.model_validate(source | self.method.record()),
             source_rows=dict(self.keys.source_rows),
             devices=devices,
             first_devices=None if first_devices == devices else first_devices,
             partition_key=self.method.partition_key,
-            splits={name: measure(table) for name, table in self.counts.items()},
+            splits=splits,
+            skew_classes=self.skew_classes,
+            class_splits=of_classes,
             classes=list(self.class_names),
             class_names=list(self.class_names.values()),
             class_numbers=self.class_numbers,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from noniid_lib.arrays import Ints, run_offsets, run_starts
 from noniid_lib.errors import RequestError, quote
@@ -27,13 +29,17 @@ class ShardColumns:
     """Under the vertical scheme, each device's columns, the row key among them."""
     row_key: str | None = None
     """The name of a column of row numbers to add."""
+    added: Mapping[str, str] = field(default_factory=dict)
+    """The name of each column that is made from `Places.added`."""
+    labels: pa.Array | None = None
+    """The value of each class, for the observed label."""
 
 
 def choose_columns(method: Method, source: Source, recorded: list[list[str]] | None = None) -> ShardColumns:
     """What the shards hold. Where a scheme divides them, columns that a version has recorded keep their devices."""
     names, scheme = method.columns or tuple(source.names), method.scheme
     if not scheme.divides_columns:
-        return ShardColumns(names)
+        return ShardColumns(names, added=method.added_columns)
     ids = [name for name in method.id_column or () if name in names]
     row_key = scheme.added_key(has_ids=bool(ids) and len(ids) == len(method.id_column or ()))
     placed = {name for own in recorded or () for name in own}
@@ -44,14 +50,15 @@ def choose_columns(method: Method, source: Source, recorded: list[list[str]] | N
         fresh = scheme.deal_columns(names, label if label in names else None, ids, find, rng)
         pairs = zip(dealt or [[]] * len(fresh), fresh, strict=True)
         dealt = [[*old, *(name for name in new if name not in placed)] for old, new in pairs]
-    before, after = [row_key] if row_key else [], [FOLD] if method.folds else []
-    return ShardColumns(names, [[*before, *own, *after] for own in dealt], row_key)
+    before, after = [row_key] if row_key else [], [*[FOLD] * bool(method.folds), *method.added_columns.values()]
+    return ShardColumns(names, [[*before, *own, *after] for own in dealt], row_key, method.added_columns)
 
 
 def recorded_columns(method: Method, source: Source, of_device: list[list[str]] | None) -> ShardColumns:
     """What the shards of a stored version hold. A first column that the source doesn't give is the row key."""
     names = method.columns or tuple(source.names)
-    return ShardColumns(names, of_device, of_device[0][0] if of_device and of_device[0][0] not in names else None)
+    row_key = of_device[0][0] if of_device and of_device[0][0] not in names else None
+    return ShardColumns(names, of_device, row_key, method.added_columns)
 
 
 def check_added_columns(method: Method, columns: ShardColumns) -> None:
@@ -62,6 +69,7 @@ def check_added_columns(method: Method, columns: ShardColumns) -> None:
     for added, what, way_out in (
         (method.partition_key, "the shards' key", "Choose another partition_key, such as client"),
         (method.folds and FOLD, "the column that folds adds", "Rename it"),
+        *((name, "a column that the recipe adds", "Rename it") for name in columns.added.values()),
         (columns.row_key, "the key to join on", "Choose another row_key"),
     ):
         if added and added.lower() in taken:

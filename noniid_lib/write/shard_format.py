@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from noniid_lib.arrow import take, to_arrow, without_views
-from noniid_lib.places import NOWHERE, PlacedRows
+from noniid_lib.arrow import take, to_arrow, unviewed, without_views
+from noniid_lib.places import NOWHERE, OBSERVED, PHASE, PlacedRows
 from noniid_lib.randomness import scramble
 from noniid_lib.recipe.model import FOLD
 from noniid_lib.source.interface import Piece, ShardFooter
@@ -47,7 +47,7 @@ class FirstRows:
         pool = max(min(8 * rows, 2 * _SAMPLE_BYTES // outcome.row_bytes), 1)
         piece = next(outcome.source.pieces(pool))
         placed = outcome.placed.between(0, min(pool, piece.rows))
-        return cls(piece, placed, rows, outcome.columns, outcome.source.shard_footer(outcome.columns.source))
+        return cls(piece, placed, rows, outcome.shard_columns, outcome.source.shard_footer(outcome.columns.source))
 
     def form(self) -> ShardFormat:
         pool = len(self.placed.places)
@@ -110,4 +110,13 @@ def with_added_columns(table: pa.Table, placed: PlacedRows, columns: ShardColumn
         table = table.add_column(0, columns.row_key, to_arrow(placed.numbers()))
     if (fold := placed.places.fold) is not None:
         table = table.append_column(FOLD, to_arrow(fold, fold != NOWHERE))
+    for key, name in columns.added.items():
+        values = placed.places.added[key]
+        if key == OBSERVED and columns.labels is not None:
+            labels = columns.labels.cast(unviewed(columns.labels.type))
+            table = table.append_column(name, labels.take(to_arrow(values, (values >= 0) & (values < len(labels)))))
+        else:
+            table = table.append_column(
+                name, to_arrow(values.astype(np.int8 if key == PHASE else np.int32), values >= 0)
+            )
     return table

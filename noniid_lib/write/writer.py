@@ -40,7 +40,8 @@ def write_version(outcome: Outcome, lake: Lake, original: Manifest | None = None
     try:
         with ThreadPoolExecutor(1) as beside:
             tables = outcome.places, outcome.sorted_counts, outcome.keys.classes.values, outcome.to_store
-            side_files, files = beside.submit(write_side_tables, staging.put, *tables), {}
+            skew = (outcome.skew_counts, outcome.skew_classes) if outcome.skew_classes else None
+            side_files, files = beside.submit(write_side_tables, staging.put, *tables, skew), {}
             if len(outcome.places) > _MANY_ROWS and not resources.distributed:
                 side_files.result()  # they are large, so they had better not share the memory with the writer
                 pa.default_memory_pool().release_unused()
@@ -93,7 +94,7 @@ def _sort_into_buckets(
     batch_rows = max(sizes.batch_bytes // outcome.row_bytes, 1)
     batch_rows = _COMPACT_ROWS if batch_rows // _COMPACT_ROWS == 1 else batch_rows
     scatter = SortIntoBuckets(
-        outcome.columns, transit, files, buckets, batch_rows, BatchKeeper(sizes.held_bytes, scratch / "0")
+        outcome.shard_columns, transit, files, buckets, batch_rows, BatchKeeper(sizes.held_bytes, scratch / "0")
     )
     pieces = list(outcome.source.pieces(batch_rows))
     work = [(piece, outcome.placed.between(piece.start, piece.start + piece.rows)) for piece in pieces]

@@ -10,9 +10,10 @@ import polars as pl
 import pyarrow as pa
 
 from noniid_lib.arrays import Ints, code_type
+from noniid_lib.counts.table import Table
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.limits import MAX_CLASSES
-from noniid_lib.row_keys import ClassList
+from noniid_lib.row_keys import ClassList, LabelLists, rarest
 from noniid_lib.source.keys.codes import encode
 from noniid_lib.texts import texts
 
@@ -37,6 +38,26 @@ def classify(labels: pl.Series, field: pa.Field, names: Sequence[str] | None) ->
         shown = period_texts(coded.values.to_numpy(), frequency)
     values = coded.values.cast(labels.dtype) if labels.dtype.is_float() else coded.values
     return ClassList(_typed(values.to_arrow(), field.type), keys, shown), coded.codes
+
+
+def classify_lists(
+    lists: pl.Series, field: pa.Field, names: Sequence[str] | None
+) -> tuple[ClassList, Ints, LabelLists]:
+    """A class for each label in any list, and each row's rarest. Repeats and nulls within a list don't count."""
+    lists = lists.arr.to_list() if isinstance(lists.dtype, pl.Array) else lists
+    lengths = lists.list.len().fill_null(0).to_numpy()
+    labels = lists.filter(lengths > 0).explode()
+    if labels.dtype.is_nested() or not labels.count():
+        raise RequestError(f"label {quote(lists.name)} must hold lists of plain values, not all of them empty.")
+    classes, codes = classify(labels, field.type.value_field, names)
+    row, valid = np.repeat(np.arange(len(lists), dtype=np.int32), lengths), codes < len(classes)
+    pairs = Table.tally(row[valid], codes[valid], None, len(lists), len(classes))
+    if lengths.min() > 2 and len(classes) == 2 and lengths.min() == lengths.max():
+        raise RequestError(
+            f"label {quote(lists.name)} seems to hold a 0 or 1 for each class. Give each row a list of its own labels."
+        )
+    label = rarest(pairs.device, pairs.label, np.bincount(pairs.label), len(lists))
+    return classes, label, LabelLists(pairs.device, pairs.label, lists.is_null().to_numpy())
 
 
 def bin_labels(labels: pl.Series, field: pa.Field, bins: int, train_rows: int) -> tuple[ClassList, Ints]:

@@ -12,11 +12,11 @@ from noniid_lib.arrays import Bools, Floats, Ints, gather
 from noniid_lib.errors import RequestError, counted, listing, quote
 from noniid_lib.notes import Note
 from noniid_lib.recipe.model import Method
-from noniid_lib.row_keys import ClassList, Coded, Keys
+from noniid_lib.row_keys import ClassList, Coded, Keys, LabelLists
 from noniid_lib.source.columns import find_path, stored
 from noniid_lib.source.interface import Source
 from noniid_lib.source.keys.codes import encode, order_by_ids, plain
-from noniid_lib.source.keys.labels import bin_labels, classify, no_classes
+from noniid_lib.source.keys.labels import bin_labels, classify, classify_lists, no_classes
 from noniid_lib.source.keys.where import matching_rows
 from noniid_lib.source.metadata.entries import class_names
 from noniid_lib.texts import texts
@@ -40,7 +40,7 @@ class _Column:
             field = stored(field.type).field(name)
         return field
 
-    def read(self, source: Source, kept: Bools | None, *, repetitive: bool = False) -> pl.Series:
+    def read(self, source: Source, kept: Bools | None, *, repetitive: bool = False, lists: bool = False) -> pl.Series:
         """Its values on the kept rows, with null for NaN."""
         series = source.column(self.path, repetitive=repetitive).alias(str(self))
         if isinstance(series.dtype, pl.BaseExtension):
@@ -48,7 +48,7 @@ class _Column:
         if isinstance(series.dtype, pl.Struct):
             fields = listing(f"{self}.{field.name}" for field in series.dtype.fields)
             raise RequestError(f"{self.key}: {quote(self)} is a struct. Name one of its fields: {fields}.")
-        if series.dtype.is_nested() or series.dtype == pl.Object:
+        if series.dtype == pl.Object or (series.dtype.is_nested() and not lists):
             raise RequestError(
                 f"{self.key}: {quote(self)} holds {'lists' if series.dtype.is_nested() else 'Python objects'}, "
                 "but one plain value a row is needed. Add a column with one, such as each list's first item."
@@ -78,6 +78,10 @@ def keys_for(method: Method, source: Source) -> Keys:
     asked["id_column"] = method.id_column or ()
     asked["owner_columns"] = {key: name for key, name in columns.items() if key in scheme.owner_columns}
     asked["number_columns"] = {key: name for key, name in columns.items() if key in scheme.number_columns}
+    if isinstance(method.skew_by, tuple):
+        asked["owner_columns"] |= {f"skew_by {at}": name for at, name in enumerate(method.skew_by)}
+    asked["owner_columns"] |= {"within": method.within} if method.within else {}
+    asked["number_columns"] |= {"time_column": method.time_column.column} if method.time_column else {}
     if source.loaded is None or source.loaded[0] != asked:
         source.loaded = asked, load_keys(source, **asked)
     return source.loaded[1]
@@ -102,12 +106,12 @@ def load_keys(
 
     labelled_by, grouped_by = find(label, "label"), find(group_column, "group_column")
     owned_by, skewed_by = (
-        {key: _Column(f"scheme.{key}", find_path(name, source, f"scheme.{key}")) for key, name in columns.items()}
+        {key: _Column(_as_written(key), find_path(name, source, _as_written(key))) for key, name in columns.items()}
         for columns in (owner_columns, number_columns)
     )
     identified_by = dict.fromkeys(_Column("id_column", find_path(name, source, "id_column")) for name in id_column)
 
-    notes = list(source.notes)
+    notes, label_lists = list(source.notes), None
     kept = None if where is None else matching_rows(source, where)
     if kept is not None and (dropped := len(kept) - int(np.count_nonzero(kept))):
         notes.append(
@@ -125,7 +129,11 @@ def load_keys(
                 kept[np.flatnonzero(kept)] = labels.is_not_null().to_numpy()
                 labels, origin = labels.drop_nulls(), _origin(source, kept, "unlabelled: drop")
         field = labelled_by.field(source)
-        if bins is None:
+        if labels.dtype.is_nested():
+            if bins:
+                raise RequestError(f"bins needs one number a row, but {quote(labels.name)} holds lists.")
+            classes, codes, label_lists = classify_lists(labels, field, names)
+        elif bins is None:
             classes, codes = classify(labels, field, names)
             notes += _minus_one(labels, classes, codes)
         else:
@@ -145,11 +153,20 @@ def load_keys(
         order, ids = order_by_ids(ids, origin, list(source.splits))
         if order is not None:
             row, codes = order if row is None else row[order], gather(codes, order)
+            label_lists = label_lists and LabelLists(
+                np.argsort(order)[label_lists.row], label_lists.label, label_lists.missing[order]
+            )
             origin = origin[order] if len(source.splits) > 1 else origin
             groups = groups and Coded(groups.codes[order], groups.values)
             owners = {key: Coded(one.codes[order], one.values) for key, one in owners.items()}
             numbers = {key: values[order] for key, values in numbers.items()}
-    return Keys(dict(source.splits), row, origin, classes, codes, ids, groups, owners, numbers, tuple(notes))
+    return Keys(
+        dict(source.splits), row, origin, classes, codes, ids, groups, owners, numbers, tuple(notes), label_lists
+    )
+
+
+def _as_written(key: str) -> str:
+    return own if (own := key.partition(" ")[0]) in Method.model_fields else f"scheme.{key}"
 
 
 def _origin(source: Source, kept: Bools | None, cause: str) -> Ints:
@@ -170,7 +187,7 @@ def _origin(source: Source, kept: Bools | None, cause: str) -> Ints:
 
 def _labels(source: Source, column: _Column, kept: Bools | None) -> tuple[pl.Series, list[str] | None]:
     """The labels with null for every kind of missing one, and a ClassLabel's names."""
-    labels = column.read(source, kept, repetitive=True)
+    labels = column.read(source, kept, repetitive=True, lists=True)
     names = class_names(source.schema_of(column.path[0]), column.path)
     if names is not None and labels.dtype.is_signed_integer() and (labels == -1).any():
         labels = labels.set(labels.eq_missing(-1), None)

@@ -23,6 +23,7 @@ def class_names(schema: pa.Schema, path: Sequence[str]) -> list[str] | None:
     feature: Any = _features(schema.metadata)
     for name in path:
         feature = _at(feature, name)
+    feature = feature[0] if isinstance(feature, list) and feature else _at(feature, "feature") or feature  # in a list
     names = _at(feature, "names") if _at(feature, "_type") == "ClassLabel" else None
     return [str(name) for name in names] if isinstance(names, list) else None
 

@@ -1,0 +1,1 @@
+"""skew_by with clusters: from columns to vectors, and from those to classes."""
