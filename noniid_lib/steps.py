@@ -11,6 +11,7 @@ Up to `write`, only the few columns that decide a row's place are read, and noth
 
 import logging
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -20,19 +21,19 @@ from noniid_lib.assign.placing import assign_rows
 from noniid_lib.counts.plan import Plan, first_feasible
 from noniid_lib.counts.skew import hellinger
 from noniid_lib.errors import RequestError, StaleRunError, printable
-from noniid_lib.lake.lineage import Lineage, pin_proportions
+from noniid_lib.lake.lineage import Lineage, likely_parent, pin_proportions
 from noniid_lib.lake.manifest import Manifest
 from noniid_lib.lake.operations import Lake, Staged, Status
 from noniid_lib.lake.version import Version
 from noniid_lib.randomness import stream
-from noniid_lib.recipe.model import Method, Recipe
+from noniid_lib.recipe.model import Method, Recipe, check_source_splits
 from noniid_lib.recipe.sweep import expand
 from noniid_lib.row_keys import Keys
 from noniid_lib.schemes.base import BaseScheme, Programme
 from noniid_lib.source.columns import respell
+from noniid_lib.source.converted import open_source, temporary_folder
 from noniid_lib.source.interface import Source
 from noniid_lib.source.keys.loading import keys_for
-from noniid_lib.source.parquet.dataset import open_source
 from noniid_lib.storage.location import Location
 from noniid_lib.write.budget import Resources, executor
 from noniid_lib.write.outcome import Outcome
@@ -57,21 +58,49 @@ class Job:
     """What the lake holds: a parent to extend, or the answer itself. A table in memory has none."""
 
 
-def open_job(method: Method, source: Source | None = None) -> Job:
-    """Read the source's footers, unless it is open already, and find what the lake has for this recipe."""
+def open_job(method: Method, source: Source | None = None, *, writes: bool = True) -> Job:
+    """Open the source, unless it is open already, and find what the lake has for this recipe.
+
+    A source in another format becomes Parquet when its rows are first needed, and until `job.source` is closed.
+    """
     if source is None:
         assert isinstance(method, Recipe)
-        source = open_source(method.source, Location.parse(method.dest), Resources.of(method).source_room)
+        dest, resources = Location.parse(method.dest), Resources.of(method)
+        scratch = Lake(dest).scratch if writes and (dest.is_local or resources.distributed) else temporary_folder
+        with ExitStack() as on_failure:
+            source = open_source(
+                method.source, dest, method.read, memory=resources.budget, room=resources.source_room, scratch=scratch
+            )
+            job = open_job(method, on_failure.enter_context(source))
+            on_failure.pop_all()
+            return job
+    if isinstance(method, Recipe):
+        check_source_splits(method, source.split_names)
+        if source.converts:
+            _follow_earlier(method, source)
+    elif method.read:
+        raise RequestError("read applies to a run on files, not to a table in memory. Use noniid_lib.run.")
     method, model = pin_proportions(respell(method, source))
     if not isinstance(method, Recipe):
         return Job(method, source, choose_columns(method, source), model)
     with executor(Resources.of(method), start=False) as run:
-        lineage = Lineage.find(method, list(source.splits), source.digest(run))
+        lineage = Lineage.find(method, source.split_names, source.digest(run))
     columns = choose_columns(method, source, lineage.parent.manifest.device_columns if lineage.parent else None)
     check_added_columns(method, columns)
     for note in set(source.notes) - set(lineage.existing.manifest.notes) if lineage.existing else ():
         logging.getLogger("noniid").warning("%s", printable(note.text))  # no new manifest will say it
     return Job(lineage.recipe, source, columns, model, lineage)
+
+
+def _follow_earlier(recipe: Recipe, source: Source) -> None:
+    """Keep the types of the version that will be extended. Data that a version was made from needn't be read."""
+    earlier = version.manifest if (version := likely_parent(recipe)) else None
+    with executor(Resources.of(recipe), start=False) as run:
+        digest = source.digest(run)
+    unchanged = bool(earlier and earlier.source_digest == digest and earlier.recipe.read == recipe.read)
+    # Types that a lineage has kept may differ from those of a fresh start.
+    inherits = earlier and (recipe.may_extend or (unchanged and not earlier.parent))
+    source.follow(earlier if inherits else None, unchanged=unchanged)
 
 
 def load(job: Job) -> Keys:
@@ -175,14 +204,20 @@ def for_each_setting(
     """
     results: dict[str, Result] = {}
     source = None
-    for setting, one in expand(recipe).items():
-        for starts_left in reversed(range(_STARTS)):
-            try:
-                job = opener(one, source)
-                source, results[setting] = job.source, work(job)
-                break
-            except StaleRunError:
-                if not starts_left:
-                    raise
-                source = None
+    read = recipe.read
+    with ExitStack() as opened:
+        for setting, one in expand(recipe).items():
+            for starts_left in reversed(range(_STARTS)):
+                if source is None or one.read != read:
+                    opened.close()
+                    source, read = None, one.read
+                try:
+                    job = opener(one, source)
+                    source = source or opened.enter_context(job.source)
+                    results[setting] = work(job)
+                    break
+                except StaleRunError:
+                    if not starts_left:
+                        raise
+                    source = None
     return results

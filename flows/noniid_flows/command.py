@@ -88,10 +88,10 @@ def _shorten_io_error(record: logging.LogRecord) -> bool:
 def _check(recipe: Recipe) -> None:
     """Refuse now what the flow would refuse only after its server has started."""
     from noniid_lib.source.columns import respell
-    from noniid_lib.source.parquet.dataset import open_source
+    from noniid_lib.source.converted import open_source
 
     recipes = expand(recipe)
     with suppress(OSError):  # the flow retries these
-        source = open_source(recipe.source, Location.parse(recipe.dest))
-        for one in recipes.values():
+        source = open_source(recipe.source, Location.parse(recipe.dest), next(iter(recipes.values())).read)
+        for one in () if source.converts else recipes.values():  # the flow converts it, once
             respell(one, source)

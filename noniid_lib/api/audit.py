@@ -16,7 +16,7 @@ from noniid_lib.places import NOWHERE, SERVER
 from noniid_lib.progress import track
 from noniid_lib.source.columns import find_path
 from noniid_lib.source.keys.codes import plain
-from noniid_lib.source.parquet.dataset import open_source
+from noniid_lib.source.parquet.dataset import open_parquet
 from noniid_lib.write.outcome import Outcome
 from noniid_lib.write.row_hashes import hash_rows
 from noniid_lib.write.shard_format import with_added_columns
@@ -29,7 +29,12 @@ def audit(version: Version, source: Any = None, *, against_source: bool = False)
     faults = verify(version) or list(_key_faults(version))
     if faults or not (against_source or source):
         return faults
-    outcome = recall(version, source)
+    with recall(version, source) as outcome:
+        return _source_faults(version, outcome)
+
+
+def _source_faults(version: Version, outcome: Outcome) -> list[str]:
+    faults = []
     if (groups := outcome.keys.groups) is not None:
         places = outcome.key_places
         frame = pl.DataFrame({"key": groups.codes, "shard": places.shards(version.manifest.devices)})
@@ -51,7 +56,7 @@ def _key_faults(version: Version) -> Iterator[str]:
             shards = {path: shard for path, shard in shards.items() if shard[1] in (holder, -1)}
         if not names or not shards:
             continue
-        source = open_source([version.location / path for path in shards])
+        source = open_parquet([version.location / path for path in shards])
         try:
             paths = [find_path(name, source, noun) for name in names]
         except RequestError:

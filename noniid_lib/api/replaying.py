@@ -1,5 +1,7 @@
 """Rebuilding a version from its source, its manifest and its assignment."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +15,11 @@ from noniid_lib.lake.identity import check_identity
 from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.recipe.load import load_source
+from noniid_lib.source.converted import open_source, temporary_folder
+from noniid_lib.source.interface import Source
 from noniid_lib.source.keys.loading import keys_for
-from noniid_lib.source.parquet.dataset import open_source
 from noniid_lib.storage.location import Location, PathLike
+from noniid_lib.write.budget import default_budget
 from noniid_lib.write.outcome import Outcome
 from noniid_lib.write.shard_files import recorded_columns
 
@@ -27,22 +31,30 @@ def replay(version: PathLike, dest: PathLike, source: Any = None) -> Published:
     `source` says where the source is, if not where the manifest says.
     """
     original, lake = open_version(version), Lake(Location.parse(dest))
-    outcome = recall(original, source, lake.location)
-    try:
-        stored = original.to_extend()
-    except RequestError:  # only the manifest and the assignment were handed on
-        stored = _infer_stored(outcome)
-    with steps.write(replace(outcome, to_store=stored), lake, original.manifest) as staged:
-        return Published.of(*steps.publish(staged, lake))
+    with recall(original, source, lake.location) as outcome:
+        try:
+            stored = original.to_extend()
+        except RequestError:  # only the manifest and the assignment were handed on
+            stored = _infer_stored(outcome)
+        with steps.write(replace(outcome, to_store=stored), lake, original.manifest) as staged:
+            return Published.of(*steps.publish(staged, lake))
 
 
-def recall(version: Version, source: Any = None, dest: Location | None = None) -> Outcome:
+@contextmanager
+def recall(version: Version, source: Any = None, dest: Location | None = None) -> Iterator[Outcome]:
     """The version's stored assignment, joined to the very source that it was made from."""
     manifest, recipe = version.manifest, version.manifest.recipe
     check_identity(manifest)
     if not (paths := source or recipe.source):
         raise RequestError(f"version {version.id} was made from a table in memory, so it has no source to read.")
-    opened = open_source(load_source(paths), dest)
+    scratch = Lake(dest).scratch if dest and dest.is_local else temporary_folder
+    paths, memory = load_source(paths), default_budget()
+    with open_source(paths, dest, recipe.read, memory=memory, scratch=scratch, replayed=manifest) as opened:
+        yield _joined(version, opened)
+
+
+def _joined(version: Version, opened: Source) -> Outcome:
+    manifest, recipe = version.manifest, version.manifest.recipe
     if opened.digest() != manifest.source_digest:
         raise RequestError(
             f"the source is not the one that version {version.id} was made from: its digest is {opened.digest()}, "

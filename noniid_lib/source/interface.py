@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from noniid_lib.errors import RequestError
 from noniid_lib.limits import MAX_ROWS
@@ -17,6 +17,8 @@ from noniid_lib.threads import Map, in_threads
 if TYPE_CHECKING:
     import polars as pl
     import pyarrow as pa
+
+    from noniid_lib.lake.manifest import Manifest
 
 
 BATCH_BYTES = 128 * 2**20
@@ -56,6 +58,30 @@ class Source(ABC):
     """What opening it found, such as files that were skipped."""
     loaded: tuple[Mapping[str, object], Keys] | None = None
     """What was last asked of the load step, and its answer."""
+    converts: bool = False
+    """Whether its rows have to become Parquet first."""
+
+    @property
+    def split_names(self) -> list[str]:
+        """Unlike `splits`, they are known before any conversion."""
+        return list(self.splits)
+
+    @property
+    def conversion(self) -> dict[str, str] | None:
+        """What a manifest records, so that a later conversion gives the same columns."""
+        return None
+
+    def follow(self, earlier: Manifest | None, *, unchanged: bool) -> None:  # noqa: B027
+        """Have a conversion keep this version's types. If it was made from this very data, it has the schema too."""
+
+    def close(self) -> None:  # noqa: B027
+        """Remove any files that were made to read it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @property
     def rows(self) -> int:

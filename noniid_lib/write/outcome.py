@@ -108,6 +108,7 @@ class Outcome:
         return Summary(
             recipe=StoredRecipe.model_validate(source | self.method.record()),
             source_rows=dict(self.keys.source_rows),
+            conversion=self.source.conversion,
             devices=devices,
             first_devices=None if first_devices == devices else first_devices,
             partition_key=self.method.partition_key,

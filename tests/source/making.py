@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from noniid_lib.source.parquet.dataset import open_source
+from noniid_lib.source.converted import open_source
 from noniid_lib.storage.location import Location
 
 

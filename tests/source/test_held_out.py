@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from noniid_lib.errors import RequestError
-from noniid_lib.source.parquet.dataset import open_source
+from noniid_lib.source.converted import open_source
 from tests.source.making import opened, whole, write
 
 

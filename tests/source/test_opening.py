@@ -7,9 +7,9 @@ import pytest
 
 from noniid_lib import run
 from noniid_lib.errors import RequestError, StaleRunError
+from noniid_lib.source.converted import open_source
 from noniid_lib.source.keys.loading import load_keys
 from noniid_lib.source.parquet import footer, opening
-from noniid_lib.source.parquet.dataset import open_source
 from noniid_lib.storage.location import Location
 from noniid_lib.write.budget import Resources
 from tests.source.making import whole, write

@@ -53,6 +53,16 @@ class Mark(NamedTuple):
         return self.paired or not self.subject
 
 
+def folder_split(name: str) -> str | None:
+    """The split of a folder that is named for one and nothing else."""
+    name = name.lower()
+    return (
+        {"training": TRAIN, "testing": "test"}.get(name, name.replace(" ", "_"))
+        if _SPLIT_WORD.fullmatch(name)
+        else None
+    )
+
+
 def mixed_splits(paths: Mapping[str, Sequence[str]]) -> dict[str, Mark | None]:
     """What gives each file's split, if held-out files are among others, and else nothing. Paths come in parts."""
     distinct = {part for parts in paths.values() for part in parts}
@@ -139,11 +149,20 @@ _TARGET_PARTS = 3
 
 
 def check_one_split(
-    source: Location, root: Location, targets: Mapping[str, str], reach: Callable[[Location], Collection[str]]
+    source: Location,
+    root: Location,
+    targets: Mapping[str, str],
+    reach: Callable[[Location], Collection[str]],
+    by_folder: bool,
 ) -> None:
-    """`targets` has each file's real path by its name beneath the root, and `reach` gives the files of a source."""
+    """`targets` has each file's real path by its name beneath the root, and `reach` gives the files of a source.
+
+    With `by_folder`, the files' own names don't count.
+    """
     home = root.resolved().url.rstrip("/")
     paths = {name: name.split("/") for name in targets}
+    if by_folder:
+        paths, targets = {name: [*parts[:-1], "file"] for name, parts in paths.items()}, {}
     for name, target in targets.items():
         if target != f"{home}/{name}":
             parts = target.split("/")

@@ -10,11 +10,11 @@ from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from noniid_lib.errors import RequestError, counted, listing, quote
+from noniid_lib.errors import RequestError, counted, listing, quote, series
 from noniid_lib.notes import Note
 from noniid_lib.places import TRAIN
 from noniid_lib.source.finding import folders as folders
-from noniid_lib.source.finding.held_out import check_one_split
+from noniid_lib.source.finding.held_out import check_one_split, folder_split
 from noniid_lib.source.interface import in_split_order
 from noniid_lib.storage import disk
 from noniid_lib.storage.location import Entry, Location
@@ -34,6 +34,29 @@ class Listed(NamedTuple):
     entry: Entry
     hive: Mapping[str, str | None]
     """The key=value folders between the split's root and the file."""
+    name: str = ""
+    """Its path beneath the folder that was given, or the split's folder in it, or where a glob's wildcards start."""
+
+
+class Kind(NamedTuple):
+    """A format, as far as finding its files goes."""
+
+    name: str
+    suffix: re.Pattern[str]
+    file_is_row: bool = False
+    takes_read: bool = True
+    """Whether it takes the keys of `read` that were given."""
+    any_suffix: bool = False
+    """Whether `read` shows that files of no known suffix are of this kind, if they are named or matched."""
+
+
+class Listing(NamedTuple):
+    files: list[Listed]
+    """Each file once, in the order of the source's rows."""
+    splits: list[str]
+    kind: Kind
+    notes: tuple[Note, ...]
+    """Of any skipped files that could be data."""
 
 
 class _Found(NamedTuple):
@@ -43,30 +66,37 @@ class _Found(NamedTuple):
     """The folder that it starts from, and that the names are relative to."""
     data: dict[str, Entry]
     others: dict[str, Entry]
+    kind: Kind
 
 
 def list_files(
-    locations: Mapping[str, Sequence[Location]], dest: Location | None = None
-) -> tuple[list[Listed], tuple[Note, ...]]:
-    """Each file once, in the order of the source's rows, and a note of any skipped files that could be data."""
+    locations: Mapping[str, Sequence[Location]], dest: Location | None = None, kinds: Sequence[Kind] = ()
+) -> Listing:
+    """The files of each split. `kinds` are the formats to look for where there is no Parquet."""
+    try:
+        splits = _find(locations, dest, kinds)
+    except OSError as error:
+        if error.errno not in _BAD_PATHS:
+            raise
+        raise RequestError(f"the source {quote(error.filename)} {_BAD_PATHS[error.errno]}") from error
     files = []
     skipped: dict[Location, str] = {}
-    for name in in_split_order(locations):
-        split = name or TRAIN
-        try:
-            found = [_checked(location, split, dest) for location in locations[name]]
-        except OSError as error:
-            if error.errno not in _BAD_PATHS:
-                raise
-            raise RequestError(f"the source {quote(error.filename)} {_BAD_PATHS[error.errno]}") from error
+    for split, found in splits.items():
         depth = shared_depth(one.root.url.rstrip("/").split("/") for one in found)
-        for _, data, others in found:
+        for _, data, others, _ in found:
             skipped |= {entry.location: path for path, entry in others.items() if could_be_data(path, entry)}
-            for folder, within in groupby(data.values(), lambda entry: entry.location.url.rpartition("/")[0]):
+            for folder, within in groupby(data.items(), lambda item: item[1].location.url.rpartition("/")[0]):
                 hive = _hive(folder.split("/")[depth:])
-                files += [Listed(split, entry, hive) for entry in within]
+                files += [Listed(split, entry, hive, name) for name, entry in within]
+    first, *others_found = {one.kind: one for found in splits.values() for one in found}.values()
+    if others_found:
+        one, other = (
+            f"{its.kind.name} ({quote(next(iter(its.data.values())).location)})" for its in (first, others_found[0])
+        )
+        raise RequestError(f"the source mixes {one} and {other}. Make Parquet of each with `noniid convert`.")
     read = {file.entry.location for file in files} if skipped else ()
-    return _distinct(files), skipped_notes([path for location, path in skipped.items() if location not in read])
+    notes = skipped_notes([path for location, path in skipped.items() if location not in read])
+    return Listing(_distinct(files), list(splits), first.kind, notes)
 
 
 def io_threads(files: Iterable[Listed]) -> int:
@@ -75,33 +105,80 @@ def io_threads(files: Iterable[Listed]) -> int:
     return max(location.io_threads for location in places.values())
 
 
-def _checked(location: Location, split: str, dest: Location | None) -> _Found:
-    """A file is taken as it is. A folder or glob may reach more than was meant."""
-    if entry := location.entry():
-        return _Found(location.parent, {location.name: entry}, {})
-    root, data, others = found = _expand(location)
+def _find(
+    locations: Mapping[str, Sequence[Location]], dest: Location | None, kinds: Sequence[Kind]
+) -> dict[str, list[_Found]]:
+    splits: dict[str, list[_Found]] = {}
+    for name in in_split_order(locations):
+        for location in locations[name]:
+            if entry := location.entry():  # a file is taken as it is
+                found = _Found(location.parent, {location.name: entry}, {}, _kind_of_file(entry, kinds))
+                splits.setdefault(name or TRAIN, []).append(found)
+                continue
+            found = _checked(location, dest, kinds)
+            alone = not name and len(locations) == len(locations[name]) == 1 and found.root == location
+            own = _own_splits(found) if alone else {}
+            for split, part in (own or {name or TRAIN: found}).items():
+                if split == TRAIN:
+                    _check_one_split(part.root if own else location, part)
+                splits.setdefault(split, []).append(part)
+    return splits
+
+
+def _kind_of_file(entry: Entry, kinds: Sequence[Kind]) -> Kind:
+    name = entry.location.name
+    named = (kind for kind in (PARQUET_FILES, *kinds) if kind.suffix.search(name))
+    kind = next(named, None) or next((kind for kind in kinds if kind.any_suffix), PARQUET_FILES)
+    return PARQUET_FILES if kind is PARQUET_FILES or _starts_as_parquet(entry) else kind
+
+
+def _checked(location: Location, dest: Location | None, kinds: Sequence[Kind]) -> _Found:
+    """A folder or glob may reach more than was meant."""
+    root, data, others, _ = found = _expand(location, kinds)
     if not data and not others:
         cause = "matches no file" if root != location else "doesn't exist, or is an empty folder"
         raise RequestError(f"the source {quote(location)} {cause}.")
     if dest:
         folders.check_dest(location, root, dest)
     if not data:
-        hint = next(filter(None, (conversion_hint(entry.location) for entry in others.values())), "")
-        raise RequestError(f"{quote(location)} holds no Parquet file, only {listing(others)}. {hint}".strip())
+        known = series([kind.name for kind in (PARQUET_FILES, *kinds)], "or")
+        raise RequestError(f"{quote(location)} holds no {known} file, only {listing(others)}.")
     urls = [entry.location.url for entry in data.values()]
-    targets = disk.real_paths(urls) if root.is_local else urls
+    targets = _targets(found)
     for paths in [urls] if targets == urls else [urls, targets]:  # a link may lead into a table, or out of one
         folders.check_plain_files(location, root, paths)
-    if split == TRAIN:
-        check_one_split(location, root, dict(zip(data, targets, strict=True)), _reach)
     return found
 
 
-def _reach(location: Location) -> list[str]:
-    return [location.url] if location.entry() else [entry.location.url for entry in _expand(location).data.values()]
+def _targets(found: _Found) -> list[str]:
+    urls = [entry.location.url for entry in found.data.values()]
+    return disk.real_paths(urls) if found.root.is_local else urls
 
 
-def _expand(location: Location) -> _Found:
+def _own_splits(found: _Found) -> dict[str, _Found]:
+    """Each split's part, if all data is in subfolders that are named for splits, train among them."""
+    tops = {name.partition("/")[0] for name in found.data}
+    splits = {folder_split(top) or "": top for top in tops}
+    if "" in splits or TRAIN not in splits or len(splits) < len(tops) or tops & found.data.keys():
+        return {}
+    parts = {}
+    for split in in_split_order(splits):
+        start = splits[split] + "/"
+        data = {name[len(start) :]: entry for name, entry in found.data.items() if name.startswith(start)}
+        parts[split] = _Found(found.root / splits[split], data, found.others if split == TRAIN else {}, found.kind)
+    return parts
+
+
+def _check_one_split(location: Location, found: _Found) -> None:
+    def reach(inner: Location) -> list[str]:
+        entries = [entry] if (entry := inner.entry()) else _expand(inner, [found.kind]).data.values()
+        return [entry.location.url for entry in entries]
+
+    targets = dict(zip(found.data, _targets(found), strict=True))
+    check_one_split(location, found.root, targets, reach, by_folder=found.kind.file_is_row)
+
+
+def _expand(location: Location, kinds: Sequence[Kind]) -> _Found:
     root, entries, matched = location, _walk(location), set()
     if not entries and _has_wildcard(location.url):
         while _has_wildcard(root.url) and not root.names():
@@ -113,11 +190,18 @@ def _expand(location: Location) -> _Found:
             else:
                 entries += _walk(match)
                 _check_link(match)
-    found, patterns = _Found(root, {}, {}), location.url[len(root.url) :].split("/")
-    for entry in entries:
-        name = entry.location.url[len(root.url) :].lstrip("/")
-        (found.data if is_data(name, entry, patterns, entry.location.url in matched) else found.others)[name] = entry
-    return found
+    patterns = location.url[len(root.url) :].split("/")
+    named = {entry.location.url[len(root.url) :].lstrip("/"): entry for entry in entries}
+    seen = {name: entry for name, entry in named.items() if not _is_hidden(name, patterns)}
+    kind = PARQUET_FILES
+    data = {name: entry for name, entry in seen.items() if _is_parquet(name, entry, entry.location.url in matched)}
+    if not data and kinds:
+        files = {
+            kind: {name: entry for name, entry in seen.items() if _is_of(kind, name, entry, matched)} for kind in kinds
+        }
+        kind = max(kinds, key=lambda kind: (kind.takes_read and bool(files[kind]), len(files[kind])))
+        data = files[kind]
+    return _Found(root, data, {name: entry for name, entry in named.items() if name not in data}, kind)
 
 
 def _walk(folder: Location, above: tuple[str, ...] = ()) -> list[Entry]:
@@ -137,7 +221,7 @@ def _walk(folder: Location, above: tuple[str, ...] = ()) -> list[Entry]:
 
 def _check_link(link: Location) -> None:
     """For a name that leads to no file."""
-    if link.is_local and PARQUET.search(link.name) and not os.path.exists(link.url):
+    if link.is_local and _DATA_NAME.search(link.name) and not os.path.exists(link.url):
         raise RequestError(f"{quote(link)} is a link to a missing file. Fetch the file, or remove the link.")
 
 
@@ -180,6 +264,8 @@ def _distinct(files: Iterable[Listed]) -> list[Listed]:
 
 
 PARQUET = re.compile(r"\.(parquet|parq|pq)(\.(gzip|gz|snappy|zstd?|lz4|brotli))?$", re.IGNORECASE)
+_DATA_NAME = re.compile(rf"{PARQUET.pattern}|\.(csv|tsv|jsonl|ndjson|npz|png|jpe?g|wav|flac)(\.gz)?$", re.IGNORECASE)
+PARQUET_FILES = Kind("Parquet", PARQUET)
 _SIDE_FILE = re.compile(
     r"""(^|/)(
         \.(git|dvc|cache/huggingface)/.*
@@ -193,17 +279,34 @@ _SIDE_FILE = re.compile(
 )
 
 
-def is_data(name: str, entry: Entry, patterns: Sequence[str], matched: bool) -> bool:
-    """`patterns` are the parts of a glob, and `matched` says that it matched the file and not just a folder above."""
+def _is_hidden(name: str, patterns: Sequence[str]) -> bool:
+    """`patterns` are the parts of a glob, which may ask for such names."""
     *parents, file = name.split("/")
-    for part in (file, *(parent for parent in parents if "=" not in parent)):
-        if part[:1] in "._" and not any(one[:1] == part[:1] and fnmatchcase(part, one) for one in patterns):
-            return False
+    return any(
+        part[:1] in "._" and not any(one[:1] == part[:1] and fnmatchcase(part, one) for one in patterns)
+        for part in (file, *(parent for parent in parents if "=" not in parent))
+    )
+
+
+def _is_parquet(name: str, entry: Entry, matched: bool) -> bool:
+    """`matched` says that a glob matched the file, and not just a folder above."""
+    file = name.rpartition("/")[2]
     if PARQUET.search(file):
         return True
     if ("." in file and not matched) or not could_be_data(name, entry):
         return False
-    return entry.location.read_range(0, min(len(MAGIC), entry.size)) == MAGIC  # Hive and Trino give no suffix
+    return _starts_as_parquet(entry)  # Hive and Trino give no suffix
+
+
+def _starts_as_parquet(entry: Entry) -> bool:
+    return entry.size >= len(MAGIC) and entry.location.read_range(0, len(MAGIC)) == MAGIC
+
+
+def _is_of(kind: Kind, name: str, entry: Entry, matched: Collection[str]) -> bool:
+    """metadata.json is a side file, but license.png is one more image."""
+    if kind.suffix.search(name):
+        return kind.file_is_row or not _SIDE_FILE.search(name)
+    return kind.any_suffix and entry.location.url in matched and could_be_data(name, entry)
 
 
 def could_be_data(name: str, entry: Entry) -> bool:
@@ -216,7 +319,7 @@ def skipped_notes(names: Collection[str]) -> tuple[Note, ...]:
     shown = (re.sub("=[^/]*/", "=*/", name) for name in names)  # a Hive value may be an id, a group or an owner
     text = (
         f"Skipped {counted(len(names), 'file')} that could be data: {listing(shown, most=10)}. To read such a file, "
-        "list it in the source, after converting it if it isn't Parquet."
+        "list it in the source, after `noniid convert` if its format differs."
     )
     return (Note("skipped", text),)
 

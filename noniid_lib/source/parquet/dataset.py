@@ -1,20 +1,18 @@
 """A source of Parquet files."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
-from noniid_lib.errors import RequestError, StaleRunError, quote
-from noniid_lib.places import TRAIN
+from noniid_lib.errors import RequestError
 from noniid_lib.polars_guards import check_polars_works, panics_as_errors
-from noniid_lib.source.finding.listing import io_threads, list_files
-from noniid_lib.source.interface import Piece, ShardFooter, Source, check_rows, in_split_order
+from noniid_lib.source.finding.listing import Listing, io_threads, list_files
+from noniid_lib.source.interface import Piece, ShardFooter, Source, check_rows
 from noniid_lib.source.metadata.joining import joined_schema, projected, with_joined_categories
 from noniid_lib.source.parquet.files import File
 from noniid_lib.source.parquet.int96 import Int96Units
@@ -30,20 +28,19 @@ _FEW_FILES = 100
 _SMALL_FILE_ROWS = 10_000
 
 
-def open_source(paths: Any, dest: Location | None = None, room: int = 0) -> Source:
-    """List files, folders or globs, or each split's, and read the footers. Small files' rows may take `room` bytes."""
-    check_polars_works()
-    named = paths if isinstance(paths, dict) else {"": paths}
-    return ParquetSource({name: [Location.parse(path) for path in inner] for name, inner in named.items()}, dest, room)
+def open_parquet(paths: Sequence[Location]) -> Source:
+    """Plain Parquet files as one split."""
+    return ParquetSource(list_files({"": paths}))
 
 
 class ParquetSource(Source):
-    def __init__(self, locations: Mapping[str, Sequence[Location]], dest: Location | None, room: int) -> None:
-        self._locations = locations
-        self._listed, self.notes = list_files(locations, dest)
+    def __init__(self, listing: Listing, room: int = 0, check: Callable[[], None] = lambda: None) -> None:
+        """Read the footers. Small files' rows may take `room` bytes. `check` notices a change in the listing."""
+        check_polars_works()
+        self._listed, self.notes, self._check = listing.files, listing.notes, check
         files = open_files(self._listed, room=room)
         self._known_digests, self._digest = [file.digest for file in files], ""
-        splits = {name or TRAIN: 0 for name in in_split_order(locations)}
+        splits = dict.fromkeys(listing.splits, 0)
         for listed, file in zip(self._listed, files, strict=True):
             splits[listed.split] += sum(file.group_rows)
         check_rows(splits)
@@ -154,13 +151,7 @@ class ParquetSource(Source):
         return self._digest
 
     def check_unchanged(self) -> None:
-        try:
-            now, _ = list_files(self._locations)
-        except RequestError as error:
-            raise StaleRunError(f"the source changed during the run: {error}") from error
-        if now != self._listed and (changed := {file.entry for file in now} ^ {file.entry for file in self._listed}):
-            first = min(entry.location for entry in changed)
-            raise StaleRunError(f"the source file {quote(first)} was added, removed or rewritten during the run.")
+        self._check()
 
 
 def _with_rows(files: Sequence[File]) -> list[File]:

@@ -49,7 +49,7 @@ def open_files(listed: Sequence[Listed], int96_unit: str = "us", room: int = 0) 
         work, share = list(zip(entries, contents, strict=True)), min(len(entries) // threads + 1, _RUN)
         runs = [work[at : at + share] for at in range(0, len(work), share)]
         files += [file for run in in_threads(opener.open_run, runs, threads) for file in run]
-    return _with_hive_values(files, listed)
+    return list(map(_with_constants, files, hive_values(listed)))
 
 
 @dataclass
@@ -110,17 +110,22 @@ class _Opener:
         return layout
 
 
-def _with_hive_values(files: list[File], listed: Sequence[Listed]) -> list[File]:
-    """A key is a number only if every value reads back as it was typed, so that 007 stays text."""
-    constants: list[dict[str, pa.Scalar]] = [{} for _ in files]
+def hive_values(listed: Sequence[Listed]) -> list[dict[str, pa.Scalar]]:
+    """Each file's. A key is a number only if every value reads back as it was typed, so that 007 stays text."""
+    constants: list[dict[str, pa.Scalar]] = [{} for _ in listed]
     for key in dict.fromkeys(key for file in listed for key in file.hive):
         values = pl.Series([file.hive.get(key) for file in listed], dtype=pl.String)
         whole = all(map(_WHOLE_NUMBER.fullmatch, values.drop_nulls().unique()))
         array = values.cast(pl.Int64).to_arrow() if whole else values.to_arrow().cast(pa.string())
-        for file, its_constants, value in zip(files, constants, array, strict=True):
-            if (key,) not in file.layout.leaves and key not in file.layout.ranges:
-                its_constants[key] = value
-    return [file._replace(constants=its) if its else file for file, its in zip(files, constants, strict=True)]
+        for its_constants, value in zip(constants, array, strict=True):
+            its_constants[key] = value
+    return constants
+
+
+def _with_constants(file: File, hive: dict[str, pa.Scalar]) -> File:
+    layout = file.layout
+    constants = {key: value for key, value in hive.items() if (key,) not in layout.leaves and key not in layout.ranges}
+    return file._replace(constants=constants) if constants else file
 
 
 _BLOCK = 32 * 2**20
