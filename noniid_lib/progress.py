@@ -22,7 +22,7 @@ def listening(listener: Listener) -> Iterator[None]:
 
 @contextmanager
 def track(title: str, rows: int) -> Iterator[Advance]:
-    """Announce work on so many rows. Call what this yields, on the same thread, with each number done."""
+    """Announce work on so many rows, or 0 if unknown. Call what this yields, on this thread, with each number done."""
     with ExitStack() as stack:
         advances = [stack.enter_context(listener(title, rows)) for listener in _listeners.get()]
         yield lambda done: [advance(done) for advance in advances]
@@ -33,5 +33,5 @@ def bars(title: str, rows: int) -> Iterator[Advance]:
     """A listener that draws a bar on a terminal's stderr, once the work has taken a second."""
     from tqdm import tqdm
 
-    with tqdm(desc=title, total=rows, unit=" rows", unit_scale=True, delay=1, leave=False, disable=None) as bar:
+    with tqdm(desc=title, total=rows or None, unit=" rows", unit_scale=True, delay=1, leave=False, disable=None) as bar:
         yield bar.update

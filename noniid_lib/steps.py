@@ -173,7 +173,7 @@ def assign(job: Job, counts: ClassCounts, plan: Plan | None) -> Outcome:
 
 def write(outcome: Outcome, lake: Lake, original: Manifest | None = None) -> Staged:
     """Move every row into its shard's files, in a staging area that no reader sees. A replay gives the original."""
-    return write_version(outcome, lake, original)
+    return write_version(outcome.to_publish(), lake, original)
 
 
 def publish(staged: Staged, into: Lineage | Lake) -> tuple[Version, Status]:
@@ -204,13 +204,9 @@ def for_each_setting(
     """
     results: dict[str, Result] = {}
     source = None
-    read = recipe.read
     with ExitStack() as opened:
         for setting, one in expand(recipe).items():
             for starts_left in reversed(range(_STARTS)):
-                if source is None or one.read != read:
-                    opened.close()
-                    source, read = None, one.read
                 try:
                     job = opener(one, source)
                     source = source or opened.enter_context(job.source)
@@ -220,4 +216,5 @@ def for_each_setting(
                     if not starts_left:
                         raise
                     source = None
+                    opened.close()
     return results

@@ -13,6 +13,8 @@ from noniid_lib.errors import RequestError, quote
 from noniid_lib.recipe.recipe_file import parse
 
 _PAIR = re.compile(r"\s*([A-Za-z_][\w.-]*)\s*=(.*)", re.DOTALL)
+_MARK = re.compile(r"(\w+)=([,\s])")
+"""A value that would be lost between the commas, as in decimal=,"""
 _NAMED_SOURCES = re.compile(r"\{.*:.*\}$|(.*,)?(train|test|validation)=", re.IGNORECASE)
 
 
@@ -67,6 +69,8 @@ def _read_text(key: str, text: str, takes_list: bool, takes_mapping: bool) -> An
         return text
     if text.lstrip().startswith(("[", "{")):
         return parse(os.fsencode(text), flag(key)).value
+    if takes_mapping and (mark := _MARK.fullmatch(text)):
+        return {mark[1]: mark[2]}
     items = [item.strip() for item in text.split(",")]
     if not (takes_mapping and _PAIR.fullmatch(items[0])):
         return items if takes_list and len(items) > 1 else text

@@ -14,7 +14,7 @@ _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon"
 
 def _delimiter(given: str) -> str:
     delimiter = _DELIMITERS.get(given.lower(), given)
-    if not 1 <= len(delimiter.encode()) <= 4 or set(delimiter) & set('"\r\n\0'):
+    if len(delimiter) != 1 or set(delimiter) & set('"\r\n\0'):
         raise ValueError("expected the character between fields, such as ; or tab")
     return delimiter
 
@@ -43,6 +43,7 @@ class Read(Settings):
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
         None, description="The character between a CSV's fields, if its first line doesn't show it."
     )
+    quote: bool | None = Field(None, description="false if quotation marks in a CSV are plain text.")
     decimal: Literal[".", ","] | None = Field(None, description="A CSV's decimal mark, if not a point.")
     encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
         None, description="A text file's encoding, such as cp1252, if not UTF-8."

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from noniid_lib.errors import RequestError, listing, quote, suggestion
 from noniid_lib.recipe.model import AnyMethod
 from noniid_lib.settings import loose_name
+from noniid_lib.source.metadata.entries import class_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -59,19 +60,32 @@ def _matches(name: str, names: Sequence[str]) -> list[str]:
     return [other for other in names if loose_name(other) == loose]
 
 
+def default_label(source: Source, needed_by: str) -> str:
+    """The column named label, or else the only ClassLabel."""
+    found = _matches("label", source.names) or [
+        name for name in source.names if class_names(source.schema_of(name), [name]) is not None
+    ]
+    if len(found) != 1:
+        raise RequestError(
+            f"{needed_by} needs label, the column of classes. Choose from {listing(found or source.names, most=25)}."
+        )
+    return found[0]
+
+
 def respell(method: AnyMethod, source: Source) -> AnyMethod:
-    """The method with names as the source spells them, so that a stray capital gives the same version."""
+    """The method with its default label, and names as the source spells them, so that one meaning gives one version."""
 
     def spelt(name: str | None, key: str) -> str | None:
         # A name with a dot may be a field of a struct, which loading resolves.
         return name if name is None or "." in name else find_column(name, source.names, key)
 
     scheme = method.scheme
+    label = method.label or (default_label(source, method.label_needed_by) if method.label_needed_by else None)
     chosen = {find_column(name, source.names, "columns") for name in method.columns or ()}
     return method.model_copy(
         update={
             "scheme": scheme.model_copy(update={key: spelt(name, key) for key, name in scheme.column_keys.items()}),
-            "label": spelt(method.label, "label"),
+            "label": spelt(label, "label"),
             "group_column": spelt(method.group_column, "group_column"),
             "id_column": tuple(dict.fromkeys(spelt(name, "id_column") for name in method.id_column or ())) or None,
             "columns": tuple(name for name in source.names if name in chosen) or None,

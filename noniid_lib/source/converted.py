@@ -1,10 +1,11 @@
 """Opening a source. One that isn't Parquet becomes Parquet, in scratch space, once its rows are needed."""
 
 import base64
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from itertools import count, groupby
+from itertools import groupby
 from typing import Any
 
 import polars as pl
@@ -80,18 +81,10 @@ class ConvertedSource(Source):
     def _parquet(self) -> Source:
         if self._converted is None:
             with ExitStack() as files:
-                self._converted = self._convert(files.enter_context(self._scratch()))
+                folder = files.enter_context(self._scratch()) / "converted"
+                self._converted = write_parquet(self._original, folder, self._parent, self._memory, quick=True)
                 self._files = files.pop_all()
         return self._converted
-
-    def _convert(self, folder: Location) -> Source:
-        for attempt in count():
-            try:
-                files = write_original(self._original, folder / str(attempt), self._parent, self._memory, quick=True)
-                break
-            except ConvertAgain:
-                (folder / str(attempt)).remove_tree()
-        return ParquetSource(Listing(files, self.split_names, PARQUET_FILES, ()))
 
     def close(self) -> None:
         self._converted = self.loaded = None
@@ -158,23 +151,37 @@ def _recorded_schema(manifest: Manifest) -> pa.Schema | None:
         raise DamagedError(f"the manifest of version {manifest.version} has a damaged schema. Restore it.") from None
 
 
-def write_original(
+def write_parquet(
     original: Original, folder: Location, parent: pa.Schema | None, memory: int, *, quick: bool
-) -> list[Listed]:
-    """Write each split as Parquet files in a folder of its name. Quick files are larger."""
+) -> Source:
+    """Write each split as Parquet files in a folder of its name, and open them. Quick files are larger."""
     files: dict[str, list[Listed]] = {}
-    with temporary_folder() as own:
-        target = Target(parent, memory, own.url)
-        try:
-            for split in original.splits:
-                with closing(iter(one for one in original.tables(split, target) if len(one))) as tables:
-                    files[split] = list(_write_split(tables, split, folder / split, target, quick))
-        except (RequestError, OSError):
-            original.check_unchanged()  # a file that is being rewritten isn't at fault
-            raise
+    while not files:
+        # On a disk, copies stay in the scratch space, which is cleared even after a kill.
+        with _made(folder / "_copies") if folder.is_local else temporary_folder() as copies:
+            target = Target(parent, memory, copies.url)
+            try:
+                for split in original.splits:
+                    with closing(one for one in original.tables(split, target) if len(one)) as tables:
+                        files[split] = list(_write_split(tables, split, folder / split, target, quick))
+            except ConvertAgain:
+                folder.remove_tree()
+                files = {}
+            except (RequestError, OSError):
+                original.check_unchanged()  # a file that is being rewritten isn't at fault
+                raise
     original.check_unchanged()
     check_rows({split: len(its) for split, its in files.items()})
-    return [file for its in files.values() for file in its]
+    return ParquetSource(Listing([file for its in files.values() for file in its], list(files), PARQUET_FILES, ()))
+
+
+@contextmanager
+def _made(folder: Location) -> Iterator[Location]:
+    os.makedirs(folder)
+    try:
+        yield folder
+    finally:
+        folder.remove_tree()
 
 
 def _write_split(

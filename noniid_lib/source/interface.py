@@ -67,6 +67,10 @@ class Source(ABC):
         return list(self.splits)
 
     @property
+    def column_types(self) -> dict[str, str]:
+        return {field.name: str(field.type) for field in self.schema}
+
+    @property
     def conversion(self) -> dict[str, str] | None:
         """What a manifest records, so that a later conversion gives the same columns."""
         return None

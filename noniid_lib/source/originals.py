@@ -38,7 +38,7 @@ def find_data(
     data = _Datasets(named, whole, read, dest, pin) if whole else _files(named, read, dest, room)
     for key, wrap in known.COLUMN_KEYS.items():
         if key in read.given:
-            data = wrap(_ParquetRows(data) if isinstance(data, Source) else data, read)
+            data = wrap(ParquetRows(data) if isinstance(data, Source) else data, read)
     return data
 
 
@@ -129,7 +129,7 @@ class _ListedFiles(Wrapper):
         self.inner.check_unchanged()
 
 
-class _ParquetRows(Original):
+class ParquetRows(Original):
     """Parquet whose columns `read` changes."""
 
     def __init__(self, source: Source) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,10 +14,11 @@ from noniid_lib.assign.pins import StoredPlaces
 from noniid_lib.assign.proportions import recode
 from noniid_lib.counts.skew import measure
 from noniid_lib.counts.table import Table
+from noniid_lib.errors import RequestError
 from noniid_lib.lake.manifest import Manifest, Summary
 from noniid_lib.notes import Note
 from noniid_lib.places import SERVER, PlacedRows, Places
-from noniid_lib.recipe.model import Method, StoredRecipe
+from noniid_lib.recipe.model import Method, Recipe, StoredRecipe
 from noniid_lib.row_keys import Keys
 from noniid_lib.source.interface import Source
 from noniid_lib.write.shard_files import ShardColumns
@@ -36,6 +38,14 @@ class Outcome:
     notes: tuple[Note, ...] = ()
     earlier: Manifest | None = None
     """The parent's manifest, whose classes keep their numbers. In a replay, the version's own."""
+    memory_columns: dict[str, str] | None = None
+    """The types of a table in memory, whose other columns are converted only if it is published."""
+
+    def to_publish(self) -> Outcome:
+        if not isinstance(self.method, Recipe | StoredRecipe):
+            with suppress(RequestError):  # a column that Arrow lacks is a fault only if it comes to be written
+                return replace(self, memory_columns=self.source.column_types)
+        return self
 
     def with_notes(self, notes: tuple[Note, ...]) -> Outcome:
         """The same partition, with these notes first."""
@@ -108,6 +118,7 @@ class Outcome:
         return Summary(
             recipe=StoredRecipe.model_validate(source | self.method.record()),
             source_rows=dict(self.keys.source_rows),
+            source_columns=self.source.column_types if isinstance(self.method, Recipe) else self.memory_columns,
             conversion=self.source.conversion,
             devices=devices,
             first_devices=None if first_devices == devices else first_devices,

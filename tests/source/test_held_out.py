@@ -52,7 +52,7 @@ def assert_apart(source, train, held_out):
         ("a/train", "b/test"),
         ("eval/train", "eval/test"),
         ("train_blood_test", "test_blood_test"),
-        ("train/blood_test train/xray", "test/blood_test"),
+        ("a/train/blood_test a/train/xray", "a/test/blood_test"),
         ("train_test_split/train/", "train_test_split/test/"),
         ("data data_2", "data_test"),
         ("set=train/", "set=test/"),

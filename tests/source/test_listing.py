@@ -66,7 +66,7 @@ def test_train_comes_first_and_other_splits_by_name(tmp_path):
     ("train", "test", "form"),
     [
         ("train-00000.parquet", "test-00000.parquet", ("train*", "test*")),
-        ("train/a.parquet", "test/a.parquet", ("train", "test")),
+        ("a/train/a.parquet", "a/test/a.parquet", ("a/train", "a/test")),
         ("split=train/a.parquet", "split=test/a.parquet", ("split=train", "split=test")),
         ("data/mnist_train.parquet", "data/mnist_test.parquet", ("data/mnist_train*", "data/mnist_test*")),
     ],
@@ -79,6 +79,12 @@ def test_splits_are_not_pooled_and_the_printed_form_works(tmp_path, train, test,
         assert f'{{train: "{tmp_path / form[0]}", test: "{tmp_path / form[1]}"}}' in str(refusal.value)
     assert opened(train=tmp_path / form[0], test=tmp_path / form[1]).splits == {"train": 1, "test": 1}
     assert opened(tmp_path / train, tmp_path / test).splits == {"train": 2}
+
+
+def test_folders_named_for_splits_give_the_splits(tmp_path):
+    files(tmp_path, "Training/train/a.parquet", "Training/bus/a.parquet", "val/a.parquet", "test/a.parquet")
+    assert list(opened(tmp_path).splits.items()) == [("train", 2), ("test", 1), ("val", 1)]
+    assert opened(tmp_path / "Training").splits == {"train": 2}
 
 
 def test_a_test_file_among_unnamed_ones_is_refused(tmp_path):
@@ -116,10 +122,14 @@ def test_dest_is_refused_only_where_the_source_would_reach_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [("gone.parquet", "doesn't exist"), ("*.parquet", "matches no file"), ("", "no Parquet file.*scan_csv")],
+    [
+        ("gone.parquet", "doesn't exist"),
+        ("*.parquet", "matches no file"),
+        ("", "no Parquet, CSV.* file, only .rows.xlsx."),
+    ],
 )
 def test_a_source_without_files_is_refused(tmp_path, given, message):
-    (tmp_path / "rows.csv").write_text("a\n1\n")
+    (tmp_path / "rows.xlsx").write_text("a\n1\n")
     with pytest.raises(RequestError, match=message):
         opened(tmp_path / given)
 

@@ -23,7 +23,7 @@ def _open_json(files: Sequence[Listed], read: Read) -> Original:
 CSV = FileFormat(
     "CSV",
     re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE),
-    ("delimiter", "decimal", "encoding", "skip", "header", "missing", "types"),
+    ("delimiter", "quote", "decimal", "encoding", "skip", "header", "missing", "types"),
     _open_csv,
 )
 JSON = FileFormat("JSON", re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE), ("encoding", "types"), _open_json)
