@@ -80,7 +80,12 @@ def respell(method: AnyMethod, source: Source) -> AnyMethod:
         return name if name is None or "." in name else find_column(name, source.names, key)
 
     scheme = method.scheme
-    label = method.label or (default_label(source, method.label_needed_by) if method.label_needed_by else None)
+    needs = {
+        f"the {scheme.kind} scheme": scheme.needs_label,
+        "bins": method.bins,
+        "unlabelled": method.unlabelled != "keep",
+    }
+    label = method.label or next((default_label(source, key) for key, needed in needs.items() if needed), None)
     chosen = {find_column(name, source.names, "columns") for name in method.columns or ()}
     return method.model_copy(
         update={

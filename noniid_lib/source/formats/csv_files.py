@@ -54,7 +54,7 @@ class CsvFiles(TextFiles):
         return self.read.header in (None, True)
 
     def _rows(self, lines: Iterator[str], delimiter: str, strict: bool = False) -> Any:
-        quoting = csv.QUOTE_NONE if self.read.quote is False else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_NONE if self.read.quote is False else csv.QUOTE_MINIMAL
         return csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict)
 
     def _head(self, file: Listed) -> _Head | None:
