@@ -13,6 +13,7 @@ import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 from noniid_lib.arrays import Floats
@@ -31,7 +32,7 @@ from noniid_lib.recipe.sweep import expand
 from noniid_lib.row_keys import Keys
 from noniid_lib.schemes.base import BaseScheme, Programme
 from noniid_lib.source.columns import respell
-from noniid_lib.source.converted import open_source, temporary_folder
+from noniid_lib.source.converted import lake_scratch, open_source, temporary_folder
 from noniid_lib.source.interface import Source
 from noniid_lib.source.keys.loading import keys_for
 from noniid_lib.storage.location import Location
@@ -66,7 +67,8 @@ def open_job(method: Method, source: Source | None = None, *, writes: bool = Tru
     if source is None:
         assert isinstance(method, Recipe)
         dest, resources = Location.parse(method.dest), Resources.of(method)
-        scratch = Lake(dest).scratch if writes and (dest.is_local or resources.distributed) else temporary_folder
+        in_lake = writes and (dest.is_local or resources.distributed)  # where workers reach it
+        scratch = partial(lake_scratch, dest) if in_lake else temporary_folder
         with ExitStack() as on_failure:
             source = open_source(
                 method.source, dest, method.read, memory=resources.budget, room=resources.source_room, scratch=scratch

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from noniid_lib import steps
@@ -15,7 +16,7 @@ from noniid_lib.lake.identity import check_identity
 from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.recipe.load import load_source
-from noniid_lib.source.converted import open_source, temporary_folder
+from noniid_lib.source.converted import lake_scratch, open_source, temporary_folder
 from noniid_lib.source.interface import Source
 from noniid_lib.source.keys.loading import keys_for
 from noniid_lib.storage.location import Location, PathLike
@@ -47,7 +48,7 @@ def recall(version: Version, source: Any = None, dest: Location | None = None) -
     check_identity(manifest)
     if not (paths := source or recipe.source):
         raise RequestError(f"version {version.id} was made from a table in memory, so it has no source to read.")
-    scratch = Lake(dest).scratch if dest and dest.is_local else temporary_folder
+    scratch = partial(lake_scratch, dest) if dest and dest.is_local else temporary_folder
     paths, memory = load_source(paths), default_budget()
     with open_source(paths, dest, recipe.read, memory=memory, scratch=scratch, replayed=manifest) as opened:
         yield _joined(version, opened)

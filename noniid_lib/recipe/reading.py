@@ -53,7 +53,7 @@ class Read(Settings):
         None, description="false if a CSV has no header, or else the names to give its columns."
     )
     missing: Annotated[tuple[str, ...], BeforeValidator(listed, str | list[str])] | None = Field(
-        None, description="What a CSV writes for a missing value, such as NA. An empty field always is one."
+        None, description="What a text file writes for a missing value, such as NA. An empty field always is one."
     )
     types: dict[Column, TypeName] | None = Field(
         None, description="The types of a text file's columns, where they shouldn't be inferred."

@@ -4,8 +4,9 @@ import base64
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 
 from noniid_lib.errors import DamagedError, RequestError
 from noniid_lib.lake.manifest import Manifest
+from noniid_lib.lake.operations import Lake
 from noniid_lib.notes import Note
 from noniid_lib.polars_guards import check_polars_works
 from noniid_lib.recipe.reading import Read
@@ -35,6 +37,19 @@ _FILE_BYTES = 256 * 2**20
 def temporary_folder() -> Iterator[Location]:
     with tempfile.TemporaryDirectory(prefix="noniid-") as folder:
         yield Location.parse(folder)
+
+
+@contextmanager
+def lake_scratch(dest: Location) -> Iterator[Location]:
+    """A folder that a later run clears if this one is killed. A refused run leaves no folder above it either."""
+    made = [folder for folder in Path(dest.url).parents if not folder.exists()] if dest.is_local else []
+    try:
+        with Lake(dest).scratch() as scratch:
+            yield scratch
+    finally:
+        with suppress(OSError):  # it holds a lake by now
+            for folder in made:
+                folder.rmdir()
 
 
 def open_source(

@@ -69,7 +69,7 @@ def test_a_refused_or_interrupted_run_leaves_no_dest(recipe, tmp_path):
     with pytest.raises(RequestError, match="no column"):
         noniid_lib.run(recipe, label="kind")
     with pytest.raises(RequestError, match="rows"):
-        noniid_lib.run(recipe, min_rows=100)
+        noniid_lib.run(recipe, min_rows=100, sweep={"seed": [0, 1]})
     with pytest.raises(KeyboardInterrupt), progress.listening(interrupt):
         noniid_lib.run(recipe)
     assert not recipe["dest"].exists()

@@ -5,6 +5,7 @@ import gzip
 import pyarrow as pa
 import pytest
 
+from noniid_lib import run
 from noniid_lib.errors import RequestError
 from noniid_lib.recipe.reading import Read
 from noniid_lib.source.converted import open_source
@@ -34,6 +35,8 @@ def converted(folder, name, data, memory=2**30, **read):
         ("a.csv", 'A "title\n' + CLEAN, {"skip": 1}),
         ("a.csv", CLEAN.replace("é,", "é,NA"), {"missing": "NA", "types": {"label": "text"}}),
         ("a.data", CLEAN.partition("\n")[2], {"delimiter": ",", "header": list(ROWS)}),
+        ("a.csv", CLEAN.replace("\n", "\r\n", 2) + "  \n", {}),
+        ("a.jsonl", "\n".join(RECORDS).replace('é"', 'é","x":"?"'), {"missing": "?", "types": {"x": "float"}}),
         ("a.jsonl", "\n\n".join(RECORDS), {}),
         ("a.json.gz", gzip.compress(f"\ufeff[{','.join(RECORDS)}]".encode()), {}),
     ],
@@ -87,7 +90,8 @@ def test_a_late_value_changes_the_whole_column(tmp_path, late, first, last):
         ("a.csv", CLEAN, {"types": {"lable": "text"}}, 'Did you mean "label"'),
         ("a.csv", CLEAN, {"version": 1}, "read.version doesn't apply to CSV"),
         ("a.jsonl", '{"a":1}\n{"a":"1"}', {}, "a number in record 1 .* text in record 2"),
-        ("a.jsonl", '{"a":1}\n{"a":\n{"a":2}', {}, "isn't JSON records"),
+        ("a.jsonl", '{"a":1}\n{"a":\n{"a":2}', {}, "isn't JSON"),
+        ("a.jsonl", '{"a":1}\n\n{"a":2}\n{"a":x}\n', {}, "line 4 .* isn't JSON"),
         ("a.jsonl", '{"a":1}\n3', {}, "record 2 .* isn't an object"),
         ("a.jsonl", '{"a":{"id":123456789012345678901}}', {}, "too long"),
         ("a.jsonl", "", {}, "no rows"),
@@ -131,3 +135,12 @@ def test_json_keeps_long_ids_nested_values_and_odd_keys(tmp_path):
 def test_lists_are_split_even_if_they_look_like_numbers(tmp_path):
     rows, _ = converted(tmp_path, "a.csv", 'a,b\n"1, 2",x\n3,y\n,z\n', lists={"a": ","})
     assert rows["a"] == [["1", "2"], ["3"], []]
+
+
+@pytest.mark.extra
+def test_a_hive_tree_on_s3_becomes_a_lake_on_s3(s3):
+    for site in ("north", "007"):
+        (s3.bucket / f"data/site={site}/a.csv.gz").write(gzip.compress(CLEAN.encode()))
+    recipe = {"source": f"{s3.bucket}/data", "dest": f"{s3.bucket}/lake", "scheme": {"kind": "iid", "devices": 2}}
+    assert run(recipe, label="site").manifest.classes == ["007", "north"]
+    assert run(recipe, label="site").status == "unchanged"

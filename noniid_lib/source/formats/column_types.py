@@ -96,7 +96,7 @@ class ColumnType:
         if not _all(fits):
             odd = {"missing": matching(_MISSING), "mark": matching(_OTHER_MARK)}
             if _any(words := pc.invert(pc.or_(fits, pc.or_(*odd.values())))):
-                if pc.mean(words).as_py() <= 0.1 or (self.has_digits and pc.sum(words).as_py() == 1):
+                if pc.mean(words).as_py() < 0.5 or (self.has_digits and pc.sum(words).as_py() == 1):
                     self.odd["word"] = place, start + _first(words)
                 return self._give_up(words)
             for cause, found in odd.items():

@@ -1,9 +1,10 @@
 """CSV and TSV. DuckDB cuts the lines into fields, with nothing left for it to guess."""
 
 import csv
+import os
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import reduce
@@ -16,9 +17,11 @@ import pyarrow.compute as pc
 
 from noniid_lib.errors import RequestError, counted, listing, printable, quote
 from noniid_lib.notes import Note
+from noniid_lib.recipe.reading import Read
 from noniid_lib.source.finding.listing import Listed
-from noniid_lib.source.formats.original import Target
+from noniid_lib.source.formats.original import ConvertAgain, Target
 from noniid_lib.source.formats.text_files import MAX_RECORD_BYTES, TextFiles, batches, connect, shown
+from noniid_lib.storage.location import Entry
 
 _QUERY = """
 SELECT * FROM read_csv($path, columns = $columns, header = $header, delim = $delimiter, quote = $quote,
@@ -43,6 +46,14 @@ class _Head:
 
 
 class CsvFiles(TextFiles):
+    def __init__(self, files: Sequence[Listed], read: Read) -> None:
+        super().__init__(files, read)
+        self._quote = "" if read.quote is False else '"'
+        self._quoting: Any = csv.QUOTE_MINIMAL if self._quote else csv.QUOTE_NONE
+        self._empty_rows = 0
+        self._untidy: set[Entry] = set()
+        """Sound files that DuckDB takes only as a tidied copy: they mix line ends, or have lines of spaces."""
+
     def begin(self, target: Target) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
         self._database, self._empty_rows = connect(target), 0
@@ -54,8 +65,7 @@ class CsvFiles(TextFiles):
         return self.read.header in (None, True)
 
     def _rows(self, lines: Iterator[str], delimiter: str, strict: bool = False) -> Any:
-        quoting: Any = csv.QUOTE_NONE if self.read.quote is False else csv.QUOTE_MINIMAL
-        return csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict)
+        return csv.reader(lines, delimiter=delimiter, quoting=self._quoting, strict=strict)
 
     def _head(self, file: Listed) -> _Head | None:
         above = self.read.skip or 0
@@ -105,31 +115,36 @@ class CsvFiles(TextFiles):
             return
         names, start, last = self._column_names(file, head), 0, None
         parameters = {
-            "path": self.local_path(file, target, "copy", head.above),
+            "path": self._path(file, head, target),
             "columns": {f"c{at}": "VARCHAR" for at in range(len(names))},
             "header": self._has_header,
             "delimiter": head.delimiter,
-            "quote": "" if self.read.quote is False else '"',
+            "quote": self._quote,
             "most": MAX_RECORD_BYTES,
         }
         try:
             for table in batches(self._database.sql(_QUERY, params=parameters), target):
                 self._check_one_header(table, head, file, start)
                 start, last = start + len(table), table
-                yield pa.table(list(map(self._with_nulls, names, table.columns)), names)
+                yield table.rename_columns(names)
         except (duckdb.InvalidInputException, duckdb.ConversionException, OSError, pa.ArrowInvalid) as error:
             if isinstance(error, OSError) and error.errno:
                 raise
-            raise self._fault(file, head, error) from None
+            self._refuse_fault(file, head, error)
+            self._untidy.add(file.entry)
+            raise ConvertAgain from None
         ending = [value for value in last.slice(len(last) - 1).to_pylist()[0].values() if value] if last else []
         if ending and any(map(_TOTAL.fullmatch, ending)):
             self.note(f"The last row of {shown(file)} looks like totals, and was read as data. Delete it if it is not.")
 
-    def _with_nulls(self, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        if not self.read.missing or (self.read.types and self.declared(name) == "text"):
-            return column
-        markers = pa.array([marker.strip() for marker in self.read.missing])
-        return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(column), markers), None, column)
+    def _path(self, file: Listed, head: _Head, target: Target) -> str:
+        if file.entry not in self._untidy:
+            return self.local_path(file, target, "copy", head.above)
+        path = os.path.join(target.folder, "copy")
+        with open(path, "w", encoding="utf-8", newline="") as copy:
+            writer = csv.writer(copy, delimiter=head.delimiter, quoting=self._quoting, quotechar=self._quote or None)
+            writer.writerows(row for _, row in self._records(file, head) if row)
+        return path
 
     def _check_one_header(self, table: pa.Table, head: _Head, file: Listed, start: int) -> None:
         named = [(column, name) for column, name in zip(table.columns, head.first, strict=True) if name]
@@ -162,7 +177,7 @@ class CsvFiles(TextFiles):
             self.note(f"Only some files have {listing(partial)}. The rows of the others are null there.")
 
     def all_notes(self) -> tuple[Note, ...]:
-        if not (rows := getattr(self, "_empty_rows", 0)):
+        if not (rows := self._empty_rows):
             return self.notes
         return (*self.notes, Note("read", f"Left out {counted(rows, 'row')} without any value.", rows))
 
@@ -183,12 +198,12 @@ class CsvFiles(TextFiles):
     def _records(
         self, file: Listed, head: _Head, strict: bool = False
     ) -> Generator[tuple[int, list[str] | None], None, None]:
-        """Each record with its first line, and None for bad quotes. This is slow, and serves only messages."""
+        """Each record with its first line, and None for bad quotes. This is several times slower than DuckDB."""
         with self.opened(file) as text:
             rows, line = self._rows(islice(text, head.above, None), head.delimiter, strict), head.above + 1
             try:
                 for row in rows:
-                    if row or len(head.first) == 1:
+                    if len(head.first) == 1 or len(row) > 1 or "".join(row).strip():
                         yield line, row
                     line = head.above + rows.line_num + 1
             except csv.Error:
@@ -201,22 +216,22 @@ class CsvFiles(TextFiles):
             line, _ = next(islice(records, row + self._has_header, None), (row + 2, None))
         return f"line {line:,} of {quote(file.entry.location)}"
 
-    def _fault(self, file: Listed, head: _Head, error: Exception) -> RequestError:
+    def _refuse_fault(self, file: Listed, head: _Head, error: Exception) -> None:
         location = quote(file.entry.location)
         for line, fields in self._records(file, head, strict=True):
             if fields is None:
-                return RequestError(
+                raise RequestError(
                     f"line {line:,} of {location} has a quotation mark that isn't closed, or has text after it. Double "
                     "those within a quoted field. If fields are never quoted, give read: {quote: false}."
                 )
             if fields and len(fields) != len(head.first):
-                return RequestError(
+                raise RequestError(
                     f"line {line:,} of {location} has {counted(len(fields), 'field')}, but line {head.above + 1:,} has "
                     f"{len(head.first):,}. Mend or delete the line. {_SKIP} If {quote(head.delimiter)} isn't what "
                     "parts the fields, give read.delimiter."
                 )
-        cause = printable(str(error).partition("\n")[0][:200])
-        return RequestError(
-            f"{location} can't be read as CSV ({cause}). Save it again with one kind of line end, and lines of at "
-            f"most {MAX_RECORD_BYTES >> 20} MiB."
-        )
+        if file.entry in self._untidy:
+            cause = printable(str(error).partition("\n")[0][:200])
+            raise RequestError(
+                f"{location} can't be read ({cause}). A row may have up to {MAX_RECORD_BYTES >> 20} MiB."
+            )

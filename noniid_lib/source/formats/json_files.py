@@ -103,6 +103,17 @@ class JsonFiles(TextFiles):
     def where(self, file: Listed, row: int) -> str:
         return f"record {row + 1:,} of {quote(file.entry.location)}"
 
+    def _check_lines(self, file: Listed) -> None:
+        with self.opened(file) as text:
+            for number, line in enumerate(text, 1):
+                try:
+                    json.loads(line.strip() or "{}")
+                except json.JSONDecodeError as error:
+                    raise RequestError(
+                        f"line {number:,} of {quote(file.entry.location)} isn't JSON, at character {error.colno:,}: "
+                        f"{error.msg}. Mend or delete the line."
+                    ) from None
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
@@ -113,6 +124,8 @@ class JsonFiles(TextFiles):
                 if f'"{self._paths[file.entry]}"' in cause:
                     if "UTF-8" in cause.upper():
                         raise self.undecodable(file) from None
+                    if " in line " in cause:  # DuckDB's own number is too high
+                        self._check_lines(file)
                     cause = cause.replace(f'"{self._paths[file.entry]}"', quote(file.entry.location))
             raise RequestError(
                 f"the source isn't JSON records of at most {MAX_RECORD_BYTES >> 20} MiB each: {printable(cause[:500])} "

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from noniid_lib.errors import RequestError, listing, quote
 from noniid_lib.notes import Note
@@ -117,7 +118,7 @@ class TextFiles(FileOriginal):
                 self.columns[name] = self.new_column(name, len(names), target)
 
         def typed(name: str) -> pa.Array:
-            array = texts[name].combine_chunks()
+            array = self._with_nulls(name, texts[name].combine_chunks())
             try:
                 return self.columns[name].convert(array, file, start) if array.type == pa.string() else array
             except Misfit as misfit:
@@ -125,6 +126,14 @@ class TextFiles(FileOriginal):
 
         threads = pa.cpu_count() if len(texts) > _FIRST_ROWS else 1
         return pa.table(list(in_threads(typed, names, threads)), names)
+
+    def _with_nulls(self, name: str, array: pa.Array) -> pa.Array:
+        """A column that read.types makes text keeps its markers, such as NA for Namibia."""
+        as_text = {loose_name(key) for key, kind in (self.read.types or {}).items() if kind == "text"}
+        if not self.read.missing or array.type != pa.string() or loose_name(name) in as_text:
+            return array
+        markers = pa.array([marker.strip() for marker in self.read.missing])
+        return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(array), markers), None, array)
 
     def _misfit(self, name: str, value: str, file: Listed, row: int) -> RequestError:
         column = self.columns[name]

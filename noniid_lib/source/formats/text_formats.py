@@ -26,4 +26,6 @@ CSV = FileFormat(
     ("delimiter", "quote", "decimal", "encoding", "skip", "header", "missing", "types"),
     _open_csv,
 )
-JSON = FileFormat("JSON", re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE), ("encoding", "types"), _open_json)
+JSON = FileFormat(
+    "JSON", re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE), ("encoding", "missing", "types"), _open_json
+)

@@ -107,7 +107,7 @@ def load_keys(
     )
     identified_by = dict.fromkeys(_Column("id_column", find_path(name, source, "id_column")) for name in id_column)
 
-    notes = list(source.notes)
+    notes: list[Note] = []
     kept = None if where is None else matching_rows(source, where)
     if kept is not None and (dropped := len(kept) - int(np.count_nonzero(kept))):
         notes.append(
@@ -149,7 +149,7 @@ def load_keys(
             groups = groups and Coded(groups.codes[order], groups.values)
             owners = {key: Coded(one.codes[order], one.values) for key, one in owners.items()}
             numbers = {key: values[order] for key, values in numbers.items()}
-    return Keys(dict(source.splits), row, origin, classes, codes, ids, groups, owners, numbers, tuple(notes))
+    return Keys(dict(source.splits), row, origin, classes, codes, ids, groups, owners, numbers, (*source.notes, *notes))
 
 
 def _origin(source: Source, kept: Bools | None, cause: str) -> Ints:
