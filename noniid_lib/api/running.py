@@ -1,6 +1,7 @@
 """Running a recipe."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar, overload
 
 from noniid_lib import steps
@@ -37,7 +38,7 @@ def run_settings(recipe: Recipe) -> dict[str, Published]:
 def rehearse(recipe: Recipe, show: Callable[[Outcome], Shown]) -> dict[str, Shown]:
     """What run_settings would publish. It writes nothing, and needs no cluster."""
     local = recipe.model_copy(update={"executor": "local", "scheduler": None})
-    return steps.for_each_setting(local, lambda job: show(steps.decide(job)))
+    return steps.for_each_setting(local, lambda job: show(steps.decide(job)), partial(steps.open_job, writes=False))
 
 
 _HEADLINES = {

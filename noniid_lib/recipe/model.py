@@ -143,15 +143,6 @@ class Method(Settings):
         return {"test": given} if isinstance(given, float | int | str) else given
 
     @model_validator(mode="after")
-    def _check_label(self) -> Self:
-        if self.label is None:
-            if self.scheme.needs_label:
-                raise ValueError(f"the {self.scheme.kind} scheme needs label, the column of classes")
-            if self.bins or self.unlabelled != "keep":
-                raise ValueError(f"{'bins' if self.bins else 'unlabelled'} needs label")
-        return self
-
-    @model_validator(mode="after")
     def _check_splits(self) -> Self:
         holdout = self.holdout or {}
         for name, way_out in ((TRAIN, "it is what remains"), *_OWN_KEYS):

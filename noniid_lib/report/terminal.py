@@ -10,7 +10,7 @@ import numpy as np
 
 from noniid_lib.counts.skew import Range
 from noniid_lib.counts.table import Table
-from noniid_lib.errors import printable
+from noniid_lib.errors import printable, series
 from noniid_lib.lake.manifest import Summary
 from noniid_lib.places import SERVER, TRAIN
 from noniid_lib.report.grid import Grid, clip, make_grid
@@ -50,9 +50,20 @@ def describe(summary: Summary) -> str:
     facts += [f"extends version {summary.parent}"] if summary.parent else []
     rows = [(split, *skew_cells(summary, split)) for split in summary.splits]
     lines = [printable(", ".join(facts)), "", align([("split", *SKEW_HEADINGS), *rows])]
+    if summary.conversion and summary.source_columns:
+        lines += ["", describe_columns(summary.source_columns)]
     if summary.notes:
         lines += ["", *(f"- {printable(note.text)}" for note in summary.notes)]
     return "\n".join(lines)
+
+
+def describe_columns(types: Mapping[str, str]) -> str:
+    """The columns of each type, so that one that was read amiss stands out."""
+    plain = {"string": "text", "int64": "integer", "double": "float", "bool": "boolean", "null": "empty"}
+    names: dict[str, list[str]] = {}
+    for name, kind in types.items():
+        names.setdefault(plain.get(kind, clip(kind, 60)), []).append(clip(name, 40))
+    return printable("Columns read as " + "; ".join(f"{kind}: {series(its)}" for kind, its in names.items()) + ".")
 
 
 def compare(

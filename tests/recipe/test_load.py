@@ -78,7 +78,6 @@ def test_a_column_name_stays_as_typed(tmp_path, name):
         (CLEAN + "memory: 4\n", "at least 64MB"),
         (CLEAN + "extend: true\n", "extend needs id_column"),
         (CLEAN.replace("dest: lake\n", ""), "dest is required"),
-        (CLEAN.replace("label: y\n", ""), "needs label"),
         (CLEAN.replace("data.parquet", "{test: a}"), "one of them must be train"),
         (CLEAN.replace("  kind", "\tkind"), "line 5: .*indent with spaces"),
         (CLEAN.replace("data.parquet", "*.parquet"), "line 1: .*quotes"),

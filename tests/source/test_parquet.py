@@ -175,7 +175,7 @@ def test_int96_that_overflowed_in_spark_is_read_as_spark_reads_it(tmp_path, micr
         (lambda data: b"PA", "not a Parquet file"),
         (lambda data: data[:-20], "is truncated"),
         (lambda data: b"PARE" + data[4:-4] + b"PARE", "is encrypted"),
-        (lambda data: b"a,b\n1,2\n3,4\n", "not a Parquet file.*scan_csv"),
+        (lambda data: b"a,b\n1,2\n3,4\n", "not a Parquet file.*read.delimiter"),
         (lambda data: data[:-200] + b"\xff" * 192 + data[-8:], "is damaged"),
     ],
 )

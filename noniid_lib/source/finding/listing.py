@@ -325,20 +325,3 @@ def skipped_notes(names: Collection[str]) -> tuple[Note, ...]:
 
 
 MAGIC = b"PAR1"
-SCANS = {
-    "csv": "scan_csv('in.csv')",
-    "tsv": "scan_csv('in.tsv', separator='\\t')",
-    "jsonl": "scan_ndjson('in.jsonl')",
-    "ndjson": "scan_ndjson('in.ndjson')",
-    "feather": "scan_ipc('in.feather')",
-}
-
-
-def conversion_hint(location: Location) -> str:
-    """How to make Parquet of a file in another format, or nothing if its name gives no format."""
-    scan = SCANS.get(location.name.lower().removesuffix(".gz").rpartition(".")[2])
-    return f"Convert it first: {conversion_command(scan)}" if scan else ""
-
-
-def conversion_command(scan: str) -> str:
-    return f"python -c \"import polars; polars.{scan}.sink_parquet('out.parquet')\""

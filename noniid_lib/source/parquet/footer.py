@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from noniid_lib.errors import RequestError, StaleRunError, listing, printable, quote
 from noniid_lib.polars_guards import panics_as_errors
-from noniid_lib.source.finding.listing import MAGIC, SCANS, conversion_command, conversion_hint
+from noniid_lib.source.finding.listing import MAGIC
 from noniid_lib.storage.location import Entry
 
 _ENCRYPTED_MAGIC = b"PARE"
@@ -85,8 +85,7 @@ def _diagnosis(entry: Entry, error: Exception) -> str:
     if tail == _ENCRYPTED_MAGIC:
         return _ENCRYPTED
     if head != MAGIC:
-        hint = conversion_hint(entry.location) or f"If it is a CSV, convert it: {conversion_command(SCANS['csv'])}"
-        return f"is not a Parquet file. {hint}"
+        return "is not a Parquet file. For another format, give it that suffix, or for a CSV give read.delimiter."
     if tail != MAGIC:
         return "is truncated, or still being written: its footer is missing. Copy or write it again."
     if isinstance(error, pa.ArrowNotImplementedError) and (wide := _wide_columns(entry)):
