@@ -200,24 +200,6 @@ class Method(Settings):
         return {"test": given} if isinstance(given, float | int | str) else given
 
     @model_validator(mode="after")
-    def _check_label(self) -> Self:
-        if self.label is None:
-            if self.scheme.needs_label and not self.skew_by:
-                raise ValueError(f"the {self.scheme.kind} scheme needs label, the column of classes")
-            uses: dict[str, object] = {
-                "bins": self.bins,
-                "unlabelled": self.unlabelled != "keep",
-                "relabel": self.relabel,
-            }
-            uses |= {
-                "phases.by": self.phases and self.phases.by,
-                "long_tail": self.subsample and self.subsample.long_tail,
-            }
-            if key := next((key for key, used in uses.items() if used), None):
-                raise ValueError(f"{key} needs label")
-        return self
-
-    @model_validator(mode="after")
     def _check_splits(self) -> Self:
         holdout = self.holdout or {}
         for name, way_out in ((TRAIN, "it is what remains"), *_OWN_KEYS):

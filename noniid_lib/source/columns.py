@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from noniid_lib.errors import RequestError, listing, quote, suggestion
 from noniid_lib.recipe.model import AnyMethod
 from noniid_lib.settings import loose_name
+from noniid_lib.source.metadata.entries import class_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -59,8 +60,20 @@ def _matches(name: str, names: Sequence[str]) -> list[str]:
     return [other for other in names if loose_name(other) == loose]
 
 
+def default_label(source: Source, needed_by: str) -> str:
+    """The column named label, or else the only ClassLabel."""
+    found = _matches("label", source.names) or [
+        name for name in source.names if class_names(source.schema_of(name), [name]) is not None
+    ]
+    if len(found) != 1:
+        raise RequestError(
+            f"{needed_by} needs label, the column of classes. Choose from {listing(found or source.names, most=25)}."
+        )
+    return found[0]
+
+
 def respell(method: AnyMethod, source: Source) -> AnyMethod:
-    """The method with names as the source spells them, so that a stray capital gives the same version."""
+    """The method with its default label, and names as the source spells them, so that one meaning gives one version."""
 
     def spelt(name: str | None, key: str) -> str | None:
         # A name with a dot may be a field of a struct, which loading resolves.
@@ -73,11 +86,20 @@ def respell(method: AnyMethod, source: Source) -> AnyMethod:
     elif method.skew_by:
         of = dict.fromkeys(find_column(name, source.names, "skew_by.of") for name in method.skew_by.of)
         skew_by = method.skew_by.model_copy(update={"of": tuple(of)})
+    needs = {
+        f"the {scheme.kind} scheme": scheme.needs_label and not method.skew_by,
+        "bins": method.bins,
+        "unlabelled": method.unlabelled != "keep",
+        "relabel": method.relabel,
+        "phases.by": method.phases and method.phases.by,
+        "long_tail": method.subsample and method.subsample.long_tail,
+    }
+    label = method.label or next((default_label(source, key) for key, needed in needs.items() if needed), None)
     chosen = {find_column(name, source.names, "columns") for name in method.columns or ()}
     return method.model_copy(
         update={
             "scheme": scheme.model_copy(update={key: spelt(name, key) for key, name in scheme.column_keys.items()}),
-            "label": spelt(method.label, "label"),
+            "label": spelt(label, "label"),
             "within": spelt(method.within, "within"),
             "skew_by": skew_by,
             "time_column": time and time.model_copy(update={"column": spelt(time.column, "time_column")}),

@@ -10,6 +10,8 @@ from noniid_lib.storage.location import Location
 
 
 def with_scheme_files(method: AnyMethod, source: Source, digest: str | None) -> AnyMethod:
+    if not method.scheme.path_keys:  # a source that isn't Parquet would be converted, to count its rows
+        return method
     return method.model_copy(update={"scheme": method.scheme.with_files(Surroundings(_read, source.splits, digest))})
 
 

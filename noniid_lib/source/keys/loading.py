@@ -111,7 +111,8 @@ def load_keys(
     )
     identified_by = dict.fromkeys(_Column("id_column", find_path(name, source, "id_column")) for name in id_column)
 
-    notes, label_lists = list(source.notes), None
+    notes: list[Note] = []
+    label_lists = None
     kept = None if where is None else matching_rows(source, where)
     if kept is not None and (dropped := len(kept) - int(np.count_nonzero(kept))):
         notes.append(
@@ -161,7 +162,7 @@ def load_keys(
             owners = {key: Coded(one.codes[order], one.values) for key, one in owners.items()}
             numbers = {key: values[order] for key, values in numbers.items()}
     return Keys(
-        dict(source.splits), row, origin, classes, codes, ids, groups, owners, numbers, tuple(notes), label_lists
+        dict(source.splits), row, origin, classes, codes, ids, groups, owners, numbers, (*source.notes, *notes), label_lists
     )
 
 
