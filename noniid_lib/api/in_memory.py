@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -30,21 +30,22 @@ from noniid_lib.write.shard_files import check_added_columns
 
 
 def partition(
-    table: Any, label: str | None = None, *, scheme: BaseScheme | Mapping[str, Any] | str, **settings: Any
+    table: Any, label: Any = None, *, scheme: BaseScheme | Mapping[str, Any] | str, **settings: Any
 ) -> Partition:
-    """Partition a polars, Arrow, pandas or Hugging Face table, or a bare array of labels.
+    """Partition a polars, Arrow, pandas or Hugging Face table, (x, y), a dataset with `targets`, or bare labels.
 
-    A mapping such as {"train": ..., "test": ...} gives several sources. The other arguments are recipe keys.
+    `label` names a column, or is y itself: partition(x, y). A mapping such as {"train": ..., "test": ...} gives
+    several sources. The other arguments are recipe keys.
     """
     if stray := [key for key in settings if key in Recipe.model_fields and key not in Method.model_fields]:
         raise RequestError(f"{stray[0]} applies to a run on files, not to a table in memory. Use noniid_lib.run.")
+    if isinstance(label, Sized) and not isinstance(label, str):
+        if isinstance(table, Mapping):
+            raise RequestError('give each split its own labels: {"train": (x, y), "test": (x_test, y_test)}.')
+        table, label = (table, label), None
     tables = dict(table) if isinstance(table, Mapping) else {TRAIN: table}
     source = memory_source(tables, label)
-    if label is None and not any(
-        hasattr(inner, "columns") or hasattr(inner, "column_names") for inner in tables.values()
-    ):
-        label = source.names[0]  # a bare array is the labels
-    method = validate(Method, {"label": label, "scheme": scheme, **settings})
+    method = validate(Method, {"label": source.label if label is None else label, "scheme": scheme, **settings})
     check_source_splits(method, list(tables))
     return Partition(steps.decide(steps.open_job(method, source)))
 

@@ -20,11 +20,9 @@ from noniid_lib.source.metadata.joining import check_names, conformed, joined_sc
 from noniid_lib.source.series import field_series
 from noniid_lib.threads import Map, in_threads
 
-_DIGEST_ROWS = 2**16
 
-
-def memory_source(tables: Mapping[str, Any], label: str | None) -> Source:
-    """Take each split's table, or its bare array of labels. The name "" stands for train."""
+def memory_source(tables: Mapping[str, Any], label: str | None) -> "MemorySource":
+    """Take each split's table, its (x, y), or its bare array of labels. The name "" stands for train."""
     check_polars_works()
     return MemorySource(
         {name or TRAIN: memory_table(tables[name], label or "label") for name in in_split_order(tables)}
@@ -72,6 +70,8 @@ class MemorySource(Source):
         self.names = list(dict.fromkeys(name for table in tables.values() for name in table.names))
         self._media = [name for name in self.names if any(name in table.media for table in tables.values())]
         self._columns: dict[str, pa.Table] = {}
+        self.label = tables[TRAIN].label
+        """The column of labels, where they came as an array of their own."""
 
     @cached_property
     def _table(self) -> pa.Table:
@@ -117,10 +117,10 @@ class MemorySource(Source):
         # Arrow's buffers hold leftovers under nulls and beyond slices. Plain Parquet holds only values.
         sink = _Hasher(xxhash.xxh3_128(repr(self.splits).encode()))
         options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-        schema = without_views(self.schema)
+        schema, step = without_views(self.schema), min(table.digest_rows for table in self._tables.values())
         with pq.ParquetWriter(pa.PythonFile(sink, "w"), schema, **options) as writer:
-            for start in range(0, self.rows, _DIGEST_ROWS):
-                writer.write_table(self._table.slice(start, _DIGEST_ROWS).cast(schema).combine_chunks())
+            for start in range(0, self.rows, step):
+                writer.write_table(self._table.slice(start, step).cast(schema).combine_chunks())
             sink.digest.update(self.schema.serialize())
             for name in self._media:
                 sink.digest.update(b"".join(file_digests(self._table[name])))

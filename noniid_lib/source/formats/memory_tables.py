@@ -4,15 +4,20 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from noniid_lib.arrow import take
 from noniid_lib.errors import RequestError, printable, quote
+from noniid_lib.source.formats.array_columns import array_as_column
 from noniid_lib.source.metadata.entries import media_columns, without_range_index
 from noniid_lib.source.series import as_series, field_series
+
+_DIGEST_VALUES = 2**22
 
 
 class MemoryTable(ABC):
@@ -22,6 +27,10 @@ class MemoryTable(ABC):
     rows: int
     media: Sequence[str] = ()
     """The columns whose values may be paths of files, to be embedded when they are published."""
+    label: str | None = None
+    """The column that holds the labels, where they came as an array of their own."""
+    digest_rows: int = 2**16
+    """How many rows are digested at a time. The digest depends on it."""
 
     @abstractmethod
     def arrow(self, columns: Sequence[str]) -> pa.Table: ...
@@ -34,13 +43,27 @@ class MemoryTable(ABC):
 
 
 def memory_table(data: Any, label: str) -> MemoryTable:
-    """Take a table of any known kind. A bare array becomes one column with the label's name."""
+    """Take a table of any known kind, (x, y), a PyTorch dataset or bare labels, which get the label's name."""
+    if table := _table(data):
+        return table
+    if _is_a(data, "torch.utils.data", "TensorDataset") and len(data.tensors) == 2:
+        data = tuple(data.tensors)
+    if _is_pair(data):
+        return _Pair(data[0], _label_table(data[1], label), label)
+    table = _label_table(_targets(data), label)
+    table.label = label
+    return table
+
+
+def _table(data: Any) -> MemoryTable | None:
     if isinstance(data, pl.DataFrame):
         return _Polars(data)
     if isinstance(data, pl.LazyFrame):
         return _Lazy(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return _Arrow(data if isinstance(data, pa.Table) else pa.Table.from_batches([data]))
+    if isinstance(data, pa.RecordBatchReader):
+        return _Arrow(data.read_all())
     if _is_a(data, "pandas", "DataFrame"):
         return _Pandas(data)
     if _is_a(data, "datasets", "Dataset"):
@@ -48,15 +71,59 @@ def memory_table(data: Any, label: str) -> MemoryTable:
         dataset = _Arrow(data.data.table, None if data._indices is None else data._indices.column(0))
         dataset.media = media_columns(data.features.arrow_schema)
         return dataset
+    return None
+
+
+def _label_table(data: Any, label: str) -> MemoryTable:
     if isinstance(data, pl.Series):
         return _Polars(data.alias(label).to_frame())
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return _Arrow(pa.Table.from_arrays([data], [label]))
     if _is_a(data, "pandas", "Series"):
         return _Pandas(data.reset_index(drop=True).to_frame(label))
-    if isinstance(data, pa.RecordBatchReader):
-        return _Arrow(data.read_all())
     return _Polars(_labels(data, label).to_frame())
+
+
+def _is_pair(data: Any) -> bool:
+    """Two labels are a tuple too, even if each is an array of one value."""
+    return isinstance(data, tuple) and len(data) == 2 and max(map(_length, data)) > 1
+
+
+def _length(data: Any) -> int:
+    if isinstance(data, str | bytes):
+        return 0
+    shape = getattr(data, "shape", None) or [
+        len(data) if isinstance(data, Sequence | pa.Array | pa.ChunkedArray) else 0
+    ]
+    return int(shape[0])
+
+
+def _targets(data: Any) -> Any:
+    """A PyTorch dataset's labels, without loading a sample. Anything else is its own labels."""
+    if _is_a(data, "torch.utils.data", "Subset"):
+        return _numpy(_targets(data.dataset))[_numpy(data.indices).astype(np.int64)]
+    if _is_a(data, "torch.utils.data", "ConcatDataset"):
+        return np.concatenate([_numpy(_targets(part)) for part in data.datasets])
+    if _is_a(data, "torch.utils.data", "TensorDataset") and len(data.tensors) == 2:
+        return data.tensors[1]
+    if not hasattr(data, "targets"):
+        if _is_a(data, "torch.utils.data", "Dataset"):
+            raise RequestError(
+                f"this {type(data).__name__} has no `targets`. Give its labels instead, such as dataset.labels."
+            )
+        return data
+    if hasattr(data, "__len__") and len(data) != len(data.targets):
+        raise RequestError(
+            f"the dataset has {len(data):,} samples but {len(data.targets):,} targets. Give one label for each sample."
+        )
+    return data.targets
+
+
+def _numpy(data: Any) -> np.ndarray[Any, Any]:
+    if _is_a(data, "torch", "Tensor"):
+        data = data.detach().cpu()
+        data = data.float() if str(data.dtype) == "torch.bfloat16" else data  # NumPy has no such type
+    return np.asarray(data)
 
 
 def _is_a(data: object, module: str, name: str) -> bool:
@@ -70,7 +137,7 @@ def _labels(data: Any, name: str) -> pl.Series:
     if isinstance(data, str | bytes | Mapping) or not (isinstance(data, Sequence) or hasattr(data, "__array__")):
         raise RequestError(
             f"can't partition a {type(data).__name__}. Give a polars, Arrow or pandas table, a Hugging Face "
-            "Dataset or an array of labels. For files, use noniid_lib.run."
+            "Dataset, (x, y) or an array of labels. For files, use noniid_lib.run."
         )
     if not isinstance(data, Sequence) or (len(data) and hasattr(data[0], "__array__")):
         array = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
@@ -158,9 +225,8 @@ class _Arrow(MemoryTable):
         table = self._table.select(columns)
         if self._indices is None:
             return table
-        if table.nbytes < 2**30:
-            return table.take(self._indices)
-        return gathered(table, np.asarray(as_series("row", self._indices).to_numpy(), np.int64))
+        rows = np.asarray(as_series("row", self._indices).to_numpy(), np.int64)
+        return take(table, rows) if table.nbytes < 2**30 else gathered(table, rows)
 
     def schema_of(self, column: str) -> pa.Schema:
         return self._table.select([column]).schema
@@ -168,7 +234,7 @@ class _Arrow(MemoryTable):
 
 def gathered(table: pa.Table, rows: np.ndarray[Any, Any]) -> pa.Table:
     """Table.take first joins a column's chunks, which fails past 2 GB. This takes from each chunk apart."""
-    batches = table.to_batches()
+    batches = [pa.Table.from_batches([batch]) for batch in table.to_batches()]
     starts = np.cumsum([0, *map(len, batches)])
     step = max(1, 2**28 * len(table) // table.nbytes)
     parts = []
@@ -176,8 +242,8 @@ def gathered(table: pa.Table, rows: np.ndarray[Any, Any]) -> pa.Table:
         order = np.argsort(rows[start : start + step])
         ascending = rows[start : start + step][order]
         each = np.split(ascending, np.searchsorted(ascending, starts[1:-1]))
-        taken = [batch.take(its - first) for batch, its, first in zip(batches, each, starts, strict=False)]
-        parts.append(pa.Table.from_batches(taken, table.schema).take(np.argsort(order)))
+        taken = [take(batch, its - first) for batch, its, first in zip(batches, each, starts, strict=False)]
+        parts.append(take(pa.concat_tables(taken), np.argsort(order)))
     return pa.concat_tables(parts)
 
 
@@ -207,3 +273,64 @@ class _Pandas(MemoryTable):
             with _converting():
                 self._converted[name] = pa.Table.from_arrays([pa.array(values, from_pandas=True)], [name])
         return self._converted[name]
+
+
+class _Pair(MemoryTable):
+    """(x, y). A table x keeps its columns. Any other becomes the column x, but only once it is needed."""
+
+    def __init__(self, x: Any, y: MemoryTable, label: str) -> None:
+        self._x, self._y = _table(x) or _Samples(x), y
+        if self._x.rows != y.rows:
+            raise RequestError(f"x has {self._x.rows:,} rows, but y has {y.rows:,}. Give one label for each row.")
+        if label in self._x.names:
+            raise RequestError(
+                f"x has a column {quote(label)} already. Give y another name: partition((x, y), NAME, ...)."
+            )
+        self.names, self.rows, self.label = [*self._x.names, label], y.rows, label
+        self.media, self.digest_rows = self._x.media, self._x.digest_rows
+
+    def arrow(self, columns: Sequence[str]) -> pa.Table:
+        of_x = [name for name in columns if name != self.label]
+        if not of_x:
+            return self._y.arrow(columns)
+        table = self._x.arrow(of_x)
+        if self.label in columns:
+            table = table.append_column(self.label, self._y.arrow(self._y.names).column(0))
+        return table.select(columns)
+
+
+class _Samples(MemoryTable):
+    """An array of any shape, or a list of samples."""
+
+    names = ("x",)
+
+    def __init__(self, x: Any) -> None:
+        if not _length(x) or not (isinstance(x, Sequence) or hasattr(x, "__array__")):
+            raise RequestError(
+                f"x must be a dense array, a list or a table with rows, not this {type(x).__name__}. "
+                "To get only each device's positions, give the labels alone."
+            )
+        self._x, self.rows = x, _length(x)
+        first = x[0] if isinstance(x, Sequence) else None
+        values = np.prod(getattr(first, "shape", ()) if first is not None else getattr(x, "shape", ())[1:], dtype=int)
+        self.digest_rows = max(1, min(self.digest_rows, _DIGEST_VALUES // max(int(values), 1)))
+
+    @cached_property
+    def _column(self) -> pa.Array | pa.ChunkedArray:
+        x = self._x
+        if isinstance(x, pa.Array | pa.ChunkedArray):
+            return x
+        if not isinstance(x, Sequence):
+            x = x if isinstance(x, np.ndarray) else _numpy(x)
+            if x.dtype != object or x.ndim > 1:
+                return array_as_column("x", x)
+        if hasattr(x[0], "__array__") or hasattr(x[0], "__array_interface__"):
+            x = [_numpy(sample) for sample in x]
+            if len({sample.shape for sample in x}) == 1:
+                return array_as_column("x", np.stack(x))
+            x = [sample.tolist() for sample in x]
+        with _converting():
+            return pa.array(x, from_pandas=isinstance(x[0], str))
+
+    def arrow(self, columns: Sequence[str]) -> pa.Table:
+        return pa.Table.from_arrays([self._column], ["x"])
