@@ -16,7 +16,7 @@ _URL = re.compile(r"(?!file:)\w+://")
 
 def embedded(array: pa.Array, column: str) -> pa.Array:
     """The array with the bytes of each local file that it names."""
-    if not any(_local_paths(array)):
+    if not any(local_paths(array)):
         return array
     kind = array.type
     array = pa.concat_arrays([array])  # a slice's children would hold other rows too
@@ -40,16 +40,16 @@ def file_digests(column: pa.ChunkedArray) -> Iterator[bytes]:
 
 def _files(column: pa.ChunkedArray) -> Iterator[str]:
     """Those that can be read. The others are refused only if their column comes to be written."""
-    paths = (path for chunk in column.chunks for path in _local_paths(chunk))
+    paths = (path for chunk in column.chunks for path in local_paths(chunk))
     return (path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK))
 
 
-def _local_paths(array: pa.Array) -> Iterator[str]:
+def local_paths(array: pa.Array) -> Iterator[str]:
     if _is_media(array.type):
         yield from (path.removeprefix("file://") for path in _unread(array).drop_null().to_pylist() if _is_local(path))
     else:
         for child in _children(array):
-            yield from _local_paths(child)
+            yield from local_paths(child)
 
 
 def _children(array: pa.Array) -> list[pa.Array]:
