@@ -19,7 +19,8 @@ class MockHub(ThreadingHTTPServer):
         """The token that a gated dataset wants."""
         self.downloads = []
         self.fault = None
-        """A status with which to answer everything."""
+        """A status with which to answer the paths that end in `failing`."""
+        self.failing = ""
 
     def commit(self, repo, files, branch="main"):
         sha = hashlib.sha1(repr((repo, files)).encode()).hexdigest()
@@ -40,8 +41,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, url = self.server, urlsplit(self.path)
         _, _, org, name, *rest = map(unquote, url.path.removeprefix("/api").split("/"))
-        repo, (action, revision, *path) = f"{org}/{name}", rest or ["revision", "main"]
-        if hub.fault:
+        repo, (action, revision, *path) = f"{org}/{name}", [*rest, "main"] if len(rest) < 2 else rest
+        if hub.fault and url.path.endswith(hub.failing):
             return self._send(hub.fault)
         if repo not in hub.revisions:
             return self._refuse(401, "RepoNotFound")
@@ -49,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._refuse(404, "RevisionNotFound")
         files, path = hub.files[sha], "/".join(path)
         if action == "revision":
-            return self._json({"id": repo, "sha": sha, "siblings": [{"rfilename": file} for file in files]})
+            return self._json({"id": repo, "sha": sha, "gated": repo in hub.gates and "auto"})
         if action == "paths-info":
             asked = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
             return self._json([entry for entry in _tree(files) if entry["path"] in asked])
@@ -60,6 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._json(within) if within else self._refuse(404, "EntryNotFound")
         if repo in hub.gates and self.headers["Authorization"] != f"Bearer {hub.gates[repo]}":
             return self._refuse(403 if self.headers["Authorization"] else 401, "GatedRepo")
+        if action == "auth-check":
+            return self._send(200)
         if path not in files:
             return self._send(404, headers={"X-Error-Code": "EntryNotFound", "X-Repo-Commit": sha})
         data, status = files[path], 200

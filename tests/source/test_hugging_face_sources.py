@@ -127,7 +127,7 @@ def test_a_hub_datasets_loose_images_are_embedded(zipped, hub, noniid, tmp_path)
     if zipped:
         with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
             for name, content in images.items():
-                archive.writestr(name, content)
+                archive.writestr(name.rpartition("/")[2], content)
         files = {"train.zip": packed.getvalue()}
     hub.commit("o/n", files)
     noniid(*iid("o/n"))
@@ -159,6 +159,8 @@ def test_faults_of_the_request_are_told_from_those_of_the_network(hub, noniid):
     assert "HF_HUB_OFFLINE" in noniid(*iid(CIFAR), status=2, HF_HUB_OFFLINE="1")
     hub.fault = 503
     assert "answered 503" in noniid(*iid(CIFAR), status=1)
+    for hub.failing in ("README.md", "train-00000-of-00001.parquet"):
+        assert "the Hub" in noniid(*iid(CIFAR), status=1)
     hub.shutdown()
     hub.server_close()
     assert "couldn't be reached" in noniid(*iid(CIFAR), status=1)

@@ -78,14 +78,15 @@ class DeltaSnapshot(Original):
         except (RequestError, MemoryError):
             raise
         except Exception as error:  # a query's errors are of no narrower class
-            table, cause = f"the Delta table {quote(self._location)}", printable(" ".join(str(error).split())[:300])
-            if "Resources exhausted" in cause:
+            table, said = f"the Delta table {quote(self._location)}", str(error).lower()
+            cause = printable(" ".join(str(error).split())[:300])
+            if "resources exhausted" in said:
                 raise RequestError(f"{table} has rows too large to sort within memory. Raise memory.") from None
-            if isinstance(error, FileNotFoundError) or "not found" in cause.lower():
+            if isinstance(error, FileNotFoundError) or "not found" in said:
                 raise RequestError(
                     f"{table} lacks a file, which VACUUM may have removed: {cause}. Read a later version."
                 ) from None
-            if isinstance(error, OSError) or "object store error" in cause.lower():
+            if isinstance(error, OSError) or "object store error" in said:
                 raise OSError(f"{table} couldn't be read: {cause}") from None
             raise RequestError(f"{table} can't be read: {cause}") from None
 

@@ -1,5 +1,6 @@
 """A dataset on the Hugging Face Hub, at one commit. The client finds the token itself, so none passes through here."""
 
+import errno
 import json
 import re
 from collections.abc import Iterator
@@ -38,7 +39,10 @@ class HubDataset(Original):
         self._prepared: tuple[str, Any] = "", None
         # With no cache of its own, `datasets` can't fall back on a copy of another revision.
         with self._asking(), TemporaryDirectory(prefix="noniid-") as folder:
-            self.pin = HfApi().dataset_info(self._repo, revision=self._revision, timeout=_SECONDS).sha
+            found = HfApi().dataset_info(self._repo, revision=self._revision, timeout=_SECONDS)
+            if found.gated:
+                HfApi().auth_check(self._repo, repo_type="dataset")
+            self.pin = found.sha
             config = self._builder(folder).config
         self._config, self.splits = config.name, list(map(str, config.data_files))
         check_own_splits(self.splits, read)
@@ -113,14 +117,16 @@ class HubDataset(Original):
                     return RequestError(f"the Hub refused access to {name}. To give a valid token, {sign_in}.")
                 case httpx.HTTPStatusError() if cause.response.status_code != 404:
                     return ConnectionError(f"the Hub answered {cause.response.status_code} for {name}. Try again.")
-                case httpx.RequestError() | ConnectionError() | TimeoutError() if not cause.__cause__ or isinstance(
-                    cause, httpx.RequestError
-                ):
-                    return ConnectionError(
-                        f"the Hub couldn't be reached for {name} ({type(cause).__name__}). Check the network, any "
-                        "proxy and HF_ENDPOINT."
-                    )
-        if fault := next((one for one in causes if isinstance(one, OSError) and one.errno not in (None, 2)), None):
+        lost = httpx.RequestError, ConnectionError, TimeoutError, errors.LocalEntryNotFoundError
+        # `datasets` keeps only the name of the last, which stands for a download that failed.
+        if any(isinstance(cause, lost) for cause in causes) or lost[-1].__name__ in str(error):
+            return ConnectionError(
+                f"the Hub couldn't be reached for {name} ({type(causes[-1]).__name__}). Check the network, any proxy "
+                "and HF_ENDPOINT."
+            )
+        if fault := next(
+            (one for one in causes if isinstance(one, OSError) and one.errno not in (None, errno.ENOENT)), None
+        ):
             return fault
         text = printable(" ".join(str(error.__cause__ or error).split())[:300])
         if "scripts are no longer supported" in str(error):

@@ -28,7 +28,7 @@ def check_own_splits(names: Collection[str], read: Read) -> None:
     """Hugging Face allows names that a lake doesn't, such as train.clean.100."""
     if TRAIN in names and not read.splits:
         try:
-            check_source_splits(Method.model_construct(), list(names))
+            check_source_splits(Method.model_validate({"scheme": {"kind": "iid", "devices": 1}}), list(names))
         except RequestError as error:
             raise RequestError(
                 f"{error}. The dataset's splits are {listing(names, 20)}: choose and rename them with read.splits, "
