@@ -15,7 +15,7 @@ from noniid_lib.progress import track
 from noniid_lib.recipe.reading import Read
 from noniid_lib.source.finding.held_out import folder_split
 from noniid_lib.source.finding.listing import Listed
-from noniid_lib.source.formats.media_files import SUFFIXES, check_sizes, files_as_column, runs_of_files
+from noniid_lib.source.formats.media_files import SUFFIXES, check_sizes, digest_media, files_as_column, runs_of_files
 from noniid_lib.source.formats.original import FileFormat, FileOriginal, Target
 from noniid_lib.source.formats.recorded_features import kept_class_names, with_features
 from noniid_lib.source.parquet.opening import hive_values
@@ -49,7 +49,8 @@ class ClassFolders(FileOriginal):
             yield Note("skipped", f"The train split has no folder for {listing(others)}, which other splits have.")
 
     def digest(self, run: Map) -> str:
-        return xxhash.xxh3_128_hexdigest(json.dumps([super().digest(run), self._paths, self._classes]).encode())
+        described = [digest_media(self.files, run), self._paths, self._classes]
+        return xxhash.xxh3_128_hexdigest(json.dumps(described).encode())
 
     def tables(self, split: str, target: Target) -> Iterator[pa.Table]:
         found = sorted({name for name in self._classes if name})

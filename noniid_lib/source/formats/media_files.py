@@ -5,10 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from noniid_lib.errors import RequestError, quote
+from noniid_lib.source.finding.listing import Listed
+from noniid_lib.source.parquet.footer import is_small
+from noniid_lib.source.parquet.opening import digest_files
 from noniid_lib.storage.location import Entry
-from noniid_lib.threads import in_threads
+from noniid_lib.threads import Map, in_threads
 
 SUFFIXES = {
     "Image": re.compile(r"\.(png|jpe?g|jpe|jfif|jp2|bmp|gif|tiff?|webp|avif|p[bgnp]m)$", re.IGNORECASE),
@@ -23,6 +27,15 @@ _MOST_BYTES = 2**30
 def check_sizes(entries: Sequence[Entry]) -> None:
     if large := next((entry for entry in entries if entry.size > _MOST_BYTES), None):
         raise RequestError(f"{quote(large.location)} is over 1 GiB, the most that a row can hold. Cut it into parts.")
+
+
+def digest_media(files: Sequence[Listed], run: Map) -> str:
+    """Small local files are quicker read whole than handed to threads."""
+    known = [
+        xxhash.xxh3_128_digest(entry.location.read()) if is_small(entry) and entry.location.is_local else None
+        for entry in (file.entry for file in files)
+    ]
+    return digest_files(files, known, run)
 
 
 def runs_of_files(entries: Sequence[Entry | None], batch_bytes: int) -> Iterator[slice]:

@@ -19,11 +19,10 @@ from noniid_lib.recipe.model import HUB
 from noniid_lib.recipe.reading import Read
 from noniid_lib.source.columns import find_column
 from noniid_lib.source.finding.listing import Listed
-from noniid_lib.source.formats.media_files import SUFFIXES, check_sizes, files_as_column, runs_of_files
+from noniid_lib.source.formats.media_files import SUFFIXES, check_sizes, digest_media, files_as_column, runs_of_files
 from noniid_lib.source.formats.original import ConvertAgain, Original, Target, Wrapper
 from noniid_lib.source.formats.recorded_features import with_features
 from noniid_lib.source.metadata.entries import with_true_metadata
-from noniid_lib.source.parquet.opening import digest_files
 from noniid_lib.source.series import TEXT
 from noniid_lib.storage.location import Entry, Location
 from noniid_lib.threads import Map
@@ -49,7 +48,7 @@ def with_folders_beside(read: Read, source: str) -> Read:
     return read.model_copy(update={"files": folders})
 
 
-class _File(NamedTuple):
+class _NamedFile(NamedTuple):
     path: str
     entry: Entry
     feature: str
@@ -64,7 +63,7 @@ class _Folder:
         for entry in self.location.walk():
             path = entry.location.url[len(self.location.url) :].lstrip("/")
             if feature := next((name for name, suffix in SUFFIXES.items() if suffix.search(path)), None):
-                self.files[path] = _File(path, entry, feature)
+                self.files[path] = _NamedFile(path, entry, feature)
         if not self.files:
             raise RequestError(
                 f"read.files: {quote(self.location)} doesn't exist, or holds no image or audio file. A relative "
@@ -72,7 +71,7 @@ class _Folder:
             )
 
     @cached_property
-    def _by_short_name(self) -> dict[str, list[_File]]:
+    def _by_short_name(self) -> dict[str, list[_NamedFile]]:
         """Tables often leave out the suffix. Where all files are in subfolders, they leave those out too."""
         found, all_nested = defaultdict(list), all("/" in path for path in self.files)
         for path, file in self.files.items():
@@ -81,7 +80,7 @@ class _Folder:
                 found[short].append(file)
         return found
 
-    def find(self, name: str) -> _File | None:
+    def find(self, name: str) -> _NamedFile | None:
         if name in self.files:
             return self.files[name]
         path = posixpath.normpath(name.replace("\\", "/")).removeprefix(f"{self.location}/")
@@ -100,7 +99,7 @@ class WithFiles(Wrapper):
         self._folders = {column: _Folder(folder) for column, folder in (read.files or {}).items()}
 
     @cached_property
-    def _named(self) -> dict[str, dict[str, _File]]:
+    def _named(self) -> dict[str, dict[str, _NamedFile]]:
         """For each column, the file of each name. Only these count towards the digest."""
         while True:
             try:
@@ -117,7 +116,7 @@ class WithFiles(Wrapper):
                     its.update(_texts(table, column).unique().drop_null().to_pylist())
         return names
 
-    def _found(self, column: str, names: set[str]) -> dict[str, _File]:
+    def _found(self, column: str, names: set[str]) -> dict[str, _NamedFile]:
         folder = self._folders[column]
         looked_up = {name: folder.find(name) for name in sorted(names - {""})}
         found = {name: file for name, file in looked_up.items() if file and file.entry.size}
@@ -135,7 +134,7 @@ class WithFiles(Wrapper):
 
     def digest(self, run: Map) -> str:
         files = [file for column in sorted(self._named) for file in self._named[column].values()]
-        contents = digest_files([Listed("", file.entry, {}) for file in files], [None] * len(files), run)
+        contents = digest_media([Listed("", file.entry, {}) for file in files], run)
         described = [self.inner.digest(run), contents, [file.path for file in files]]
         return xxhash.xxh3_128_hexdigest(json.dumps(described).encode())
 
@@ -160,7 +159,9 @@ def _texts(table: pa.Table, column: str) -> pa.ChunkedArray:
     return names.cast(pa.large_string())
 
 
-def _embedded(tables: Iterator[pa.Table], given: str, found: dict[str, _File], batch_bytes: int) -> Iterator[pa.Table]:
+def _embedded(
+    tables: Iterator[pa.Table], given: str, found: dict[str, _NamedFile], batch_bytes: int
+) -> Iterator[pa.Table]:
     feature = {"_type": next(iter(found.values())).feature}
     for table in tables:
         name = find_column(given, table.column_names, "read.files")
