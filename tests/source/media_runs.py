@@ -4,6 +4,7 @@ import io
 import json
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from PIL import Image
 
 from noniid_lib import open_shards, run
@@ -30,7 +31,12 @@ def publish(source, dest, **keys):
     return run({"source": source, "dest": dest, "scheme": SCHEME, **keys})
 
 
+def by_path(dest, column, split="train"):
+    return open_shards(dest).pooled(split).sort_by([(pc.field(column, "path"), "ascending")])
+
+
 def in_source_order(dest, split="train"):
+    """With an id_column, only if the source is sorted by it."""
     shards = open_shards(dest)
     places = [place for device in range(shards.devices) for place in shards.indices(device, split)]
     table = pa.concat_tables(shards.device(device, split) for device in range(shards.devices))

@@ -12,7 +12,7 @@ import pytest
 
 from noniid_lib import RequestError, open_shards
 from tests.source.hub_mock import serving_hub
-from tests.source.media_runs import features, in_source_order, pictures, png, publish
+from tests.source.media_runs import by_path, features, in_source_order, pictures, png, publish
 
 pytestmark = pytest.mark.extra
 
@@ -45,7 +45,7 @@ def parquet(**columns):
 
 def cifar(rows=1000, names=("cat", "dog")):
     def split(name, count):
-        images = [{"bytes": png(at % 256), "path": f"{name}{at}.png"} for at in range(count)]
+        images = [{"bytes": png(at % 256), "path": f"{name}{at:04}.png"} for at in range(count)]
         return parquet(img=images, label=[names.index(("cat", "dog")[at % 2]) for at in range(count)])
 
     return {
@@ -84,7 +84,7 @@ def test_a_hub_dataset_is_pinned_extended_and_replayed(hub, noniid, tmp_path):
     (tmp_path / CIFAR).mkdir(parents=True)
     words = f"partition dirichlet hf://datasets/{CIFAR} lake --devices 100 --alpha 0.5 --id-column img.path".split()
     noniid(*words)
-    first, train = open_shards(lake).version, in_source_order(lake)
+    first, train = open_shards(lake).version, by_path(lake, "img")
     assert [image["bytes"] for image in train["img"].to_pylist()] == [png(at % 256) for at in range(1000)]
     assert features(train)["img"]["_type"] == "Image"
     assert len(in_source_order(lake, "test")) == 200
@@ -99,10 +99,10 @@ def test_a_hub_dataset_is_pinned_extended_and_replayed(hub, noniid, tmp_path):
     noniid(*words)
     assert open_shards(lake).version.manifest.parent == first.id
     assert features(in_source_order(lake))["label"]["names"] == ["cat", "dog", "bird"]
-    assert in_source_order(lake)["label"].to_pylist() == [0, 1] * 550
+    assert by_path(lake, "img")["label"].to_pylist() == [0, 1] * 550
 
     noniid("replay", str(first.location), "again")
-    assert in_source_order(tmp_path / "again").equals(train)
+    assert by_path(tmp_path / "again", "img").equals(train)
 
 
 def test_a_configuration_and_splits_are_chosen_at_a_revision(hub, noniid, tmp_path):
@@ -132,7 +132,7 @@ def test_a_hub_datasets_loose_images_are_embedded(zipped, hub, noniid, tmp_path)
     hub.commit("o/n", files)
     noniid(*iid("o/n"))
     embedded = in_source_order(tmp_path / "lake")["image"].to_pylist()
-    assert embedded == [{"bytes": png(at), "path": f"{at}.png"} for at in range(4)]
+    assert embedded == [{"bytes": png(at), "path": "train.zip" if zipped else f"{at}.png"} for at in range(4)]
 
 
 def test_a_hub_dataset_brings_no_local_file_into_the_shards(hub, noniid, tmp_path):
@@ -159,6 +159,7 @@ def test_faults_of_the_request_are_told_from_those_of_the_network(hub, noniid):
     assert "HF_HUB_OFFLINE" in noniid(*iid(CIFAR), status=2, HF_HUB_OFFLINE="1")
     hub.fault = 503
     assert "answered 503" in noniid(*iid(CIFAR), status=1)
+    hub.fault = 507  # the client would wait and ask again after a 503
     for hub.failing in ("README.md", "train-00000-of-00001.parquet"):
         assert "the Hub" in noniid(*iid(CIFAR), status=1)
     hub.shutdown()
