@@ -76,7 +76,7 @@ def test_a_changed_file_gives_a_new_version(tmp_path, files):
 
 
 def test_partitioning_looks_at_no_file(files, monkeypatch):
-    monkeypatch.delattr(media, "_local_paths")
+    monkeypatch.delattr(media, "local_paths")
     data = dataset(list(map(by_path, files)))
     found = partition({"train": data, "test": data}, "n", scheme=IID)
     assert found.matrix().sum() == 6 and len(found.indices(0)) == 3 and found.summary.devices == 2
