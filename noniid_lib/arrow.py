@@ -32,7 +32,18 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
 
 def take(table: pa.Table, rows: Ints) -> pa.Table:
     """These rows, which must be in range."""
+    for at, field in enumerate(table.schema):
+        if _nests_fixed_lists(field.type):  # from a slice of such a column, Arrow takes the wrong values
+            chunks = [pa.concat_arrays([chunk]) for chunk in table[at].chunks]
+            table = table.set_column(at, field, pa.chunked_array(chunks, field.type))
     return pc.take(table, to_arrow(rows), boundscheck=False)
+
+
+def _nests_fixed_lists(kind: pa.DataType) -> bool:
+    kind = getattr(kind, "storage_type", kind)
+    if pa.types.is_fixed_size_list(kind) and pa.types.is_fixed_size_list(kind.value_type):
+        return True
+    return any(_nests_fixed_lists(part.type) for _, part in inner_fields(kind))
 
 
 def leaf_types(fields: Iterable[pa.Field]) -> list[tuple[FieldPath, pa.DataType]]:

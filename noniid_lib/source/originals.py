@@ -1,6 +1,7 @@
 """Finding the data that a source's paths mean, in whatever format."""
 
 import json
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from noniid_lib.recipe.model import HUB
 from noniid_lib.recipe.reading import Read
 from noniid_lib.source.finding.listing import PARQUET, PARQUET_FILES, Kind, Listing, list_files
 from noniid_lib.source.formats import known
+from noniid_lib.source.formats.named_files import with_folders_beside
 from noniid_lib.source.formats.original import Original, Target, WholeFormat, Wrapper
 from noniid_lib.source.interface import Source, in_split_order
 from noniid_lib.source.parquet.dataset import ParquetSource
@@ -38,12 +40,13 @@ def find_data(
     data = _Datasets(named, whole, read, dest, pin) if whole else _files(named, read, dest, room)
     for key, wrap in known.COLUMN_KEYS.items():
         if key in read.given:
-            data = wrap(ParquetRows(data) if isinstance(data, Source) else data, read)
+            data = wrap(ParquetRows(data) if isinstance(data, Source) else data, with_folders_beside(read, every[0]))
     return data
 
 
 def _claim(path: str) -> WholeFormat | None:
-    is_folder = known.WHOLE_FORMATS and not path.startswith(HUB) and not Location.parse(path).entry()
+    is_folder = not path.startswith(HUB) and not Location.parse(path).entry()
+    is_folder = is_folder and ("://" in path or os.path.isdir(Location.parse(path)))  # listing names a bad path
     names = Location.parse(path).names() if is_folder else ()
     return next((form for form in known.WHOLE_FORMATS if form.claims(path, names)), None)
 

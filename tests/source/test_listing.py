@@ -101,7 +101,7 @@ def test_names_that_only_resemble_splits_pass(tmp_path, names):
     assert opened(tmp_path).rows == 2
 
 
-@pytest.mark.parametrize("given", ["", "data", "data/*.parquet", "**/*.parquet"])
+@pytest.mark.parametrize("given", ["data", "data/*.parquet", "**/*.parquet"])
 @pytest.mark.parametrize(("log", "kind"), [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg")])
 def test_table_formats_are_refused(tmp_path, log, kind, given):
     files(tmp_path, "data/a.parquet", log)

@@ -43,6 +43,11 @@ def check_plain_files(source: Location, root: Location, files: Collection[str]) 
     for sign in _signs(root, files):
         if sign.name == ASSIGNMENT:
             versions.append(sign.parent)
+        elif sign.name == "_delta_log":
+            raise RequestError(
+                f"{quote(source)} reaches files of a Delta table, which may include deleted rows. Give the table's "
+                f"own folder as the source: {quote(sign.parent)}."
+            )
         else:
             raise RequestError(
                 f"{quote(source)} reaches files of {_LOGS[sign.name][0]} table, {quote(sign.parent)}, which may "

@@ -168,7 +168,11 @@ def check_one_split(
             parts = target.split("/")
             paths[name] += parts[shared_depth([parts, home.split("/")]) :][-_TARGET_PARTS:]
     splits: dict[str, dict[str, Mark | None]] = {}
-    for name, mark in mixed_splits(paths).items():
+    marks = mixed_splits(paths)
+    trained = {(), *(mark.subject for mark in marks.values() if mark and mark.split == TRAIN)}
+    if by_folder and not any(mark and mark.split != TRAIN and mark.subject in trained for mark in marks.values()):
+        return  # classes such as train and test tube, unlike seg_train and seg_test
+    for name, mark in marks.items():
         splits.setdefault(mark.split if mark else TRAIN, {})[name] = mark
     if not splits:
         return

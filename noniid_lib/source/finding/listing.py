@@ -96,7 +96,7 @@ def list_files(
         raise RequestError(f"the source mixes {one} and {other}. Make Parquet of each with `noniid convert`.")
     read = {file.entry.location for file in files} if skipped else ()
     notes = skipped_notes([path for location, path in skipped.items() if location not in read])
-    return Listing(_distinct(files), list(splits), first.kind, notes)
+    return Listing(_distinct(files, first.kind.file_is_row), list(splits), first.kind, notes)
 
 
 def io_threads(files: Iterable[Listed]) -> int:
@@ -174,7 +174,7 @@ def _check_one_split(location: Location, found: _Found) -> None:
         entries = [entry] if (entry := inner.entry()) else _expand(inner, [found.kind]).data.values()
         return [entry.location.url for entry in entries]
 
-    targets = dict(zip(found.data, _targets(found), strict=True))
+    targets = dict(zip(found.data, found.data if found.kind.file_is_row else _targets(found), strict=True))
     check_one_split(location, found.root, targets, reach, by_folder=found.kind.file_is_row)
 
 
@@ -201,6 +201,10 @@ def _expand(location: Location, kinds: Sequence[Kind]) -> _Found:
         }
         kind = max(kinds, key=lambda kind: (kind.takes_read and bool(files[kind]), len(files[kind])))
         data = files[kind]
+        if kind.file_is_row:  # cameras write names such as _DSC0001.JPG
+            bare = {name: re.sub(r"(^|/)_(?=[^/]*$)", r"\1x", name) for name in named.keys() - seen.keys()}
+            hidden = {name for name in bare if _is_hidden(bare[name], patterns)}
+            data = {name: entry for name, entry in named.items() if name not in hidden and kind.suffix.search(name)}
     return _Found(root, data, {name: entry for name, entry in named.items() if name not in data}, kind)
 
 
@@ -245,14 +249,15 @@ def _unescaped(text: str) -> str:
         ) from None
 
 
-def _distinct(files: Iterable[Listed]) -> list[Listed]:
+def _distinct(files: Iterable[Listed], file_is_row: bool) -> list[Listed]:
+    """Links to one image are rows of their own: stores of files by content make them of equal images."""
     kept: dict[tuple[str, str], Listed] = {}
     stamps: dict[str, Location] = {}
     for file in files:
         location = file.entry.location
         # Only files with one stamp can be one file under two names, and resolving links is slow.
         first = stamps.setdefault(file.entry.stamp, location)
-        if first is not location and first.resolved() == location.resolved():
+        if not file_is_row and first is not location and first.resolved() == location.resolved():
             location = first
         earlier = kept.setdefault((location.url, file.entry.stamp), file)
         if earlier.split != file.split:
