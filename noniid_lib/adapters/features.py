@@ -1,6 +1,6 @@
 """From Arrow columns to the arrays that a model takes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from noniid_lib.adapters.images import Images, holds_images
+from noniid_lib.adapters.images import Images, channels_last, holds_files
 from noniid_lib.arrow import plain_values, to_arrow
-from noniid_lib.errors import RequestError, quote
+from noniid_lib.errors import RequestError, listing, quote
+from noniid_lib.recipe.image_form import ImageForm
 
 Array: TypeAlias = NDArray[Any]
 UNLABELLED = -1
@@ -28,8 +29,16 @@ def holds_byte_pixels(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS) and (kind.value_type == pa.uint8() or holds_byte_pixels(kind.value_type))
 
 
-def column_array(name: str, column: pa.ChunkedArray) -> Array | Images:
-    return Images.of(name, column) if holds_images(column.type) else _array(column)
+def column_array(
+    name: str, column: pa.ChunkedArray, other_media: Collection[str], form: ImageForm | None = None
+) -> Array | Images:
+    """With a form, arrays of bytes that are shaped like images become images too."""
+    if holds_files(column.type) and name not in other_media:
+        return Images.of(name, column, form)
+    values = _array(column)
+    if form and values.dtype == np.uint8 and (pixels := channels_last(values)) is not None:
+        return Images(name, pixels, form)
+    return values
 
 
 def _array(column: pa.ChunkedArray) -> Array:
@@ -47,12 +56,19 @@ def _array(column: pa.ChunkedArray) -> Array:
     return column.to_numpy()
 
 
-def feature_array(columns: Mapping[str, pa.ChunkedArray]) -> Array | Images:
+def feature_array(
+    columns: Mapping[str, pa.ChunkedArray], other_media: Collection[str], form: ImageForm | None
+) -> Array | Images:
     """One column of images, lists or text keeps its own shape. Otherwise it is rows × features, of floats."""
     if not columns:
         raise RequestError("the shard has no column but its label and keys. Name the features to use.")
-    arrays = {name: column_array(name, column) for name, column in columns.items()}
+    arrays = {name: column_array(name, column, other_media, form) for name, column in columns.items()}
     first = next(iter(arrays.values()))
+    if form and len(first) and not any(isinstance(values, Images) for values in arrays.values()):
+        raise RequestError(
+            f"image is given, but {listing(columns)} holds no image files, nor pixels as rows and columns of bytes. "
+            "Leave it out. With FeatureNoise, which makes numbers of images, give it as FeatureNoise(image=...)."
+        )
     if len(arrays) == 1 and (isinstance(first, Images) or first.ndim > 1 or not is_numeric(first)):
         return first
     parts = []

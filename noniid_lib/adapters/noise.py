@@ -10,10 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from noniid_lib.adapters.features import Array, column_array, holds_byte_pixels, is_numeric
+from noniid_lib.adapters.images import Images
 from noniid_lib.adapters.shard import Names, Shard
 from noniid_lib.arrow import plain_values, to_arrow
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.randomness import Hashes, fill_normal, mix
+from noniid_lib.recipe.image_form import ImageFormLike, image_form
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,11 @@ class FeatureNoise:
     sigma: float
     features: Names | None = None
     seed: int = 0
+    image: ImageFormLike = None
+    """The form that images are brought to first."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "image", image_form(self.image))
         if not (isinstance(self.sigma, int | float | np.number) and 0 <= self.sigma < math.inf):
             raise RequestError(f"sigma must be a number from 0 up, not {quote(self.sigma)}.")
 
@@ -38,7 +43,7 @@ class FeatureNoise:
         deviation = float(self.sigma) * (shard.device or 0) / max(devices - 1, 1)
         rows = _row_hashes(table, shard) if deviation else None
         for name, column in shard.features(table, self.features).items():
-            values = column_array(name, column)
+            values = column_array(name, column, shard.other_media, image_form(self.image))
             if not is_numeric(values) and self.features is None:
                 continue
             if not is_numeric(values):
@@ -51,7 +56,7 @@ class FeatureNoise:
             if rows is not None:
                 matrix = noisy.reshape(len(noisy), math.prod(noisy.shape[1:]))
                 fill_normal(matrix, rows, self.seed, f"noise:{shard.device}:{name}")
-                noisy *= deviation * (255 if holds_byte_pixels(column.type) else 1)
+                noisy *= deviation * (255 if holds_byte_pixels(column.type) and not isinstance(values, Images) else 1)
             noisy += clean
             table = _with_column(table, name, noisy)
         return table

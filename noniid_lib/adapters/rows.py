@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from noniid_lib.adapters.features import Array, feature_array, label_array
-from noniid_lib.adapters.images import Images
+from noniid_lib.adapters.images import Images, encoded_in_form, holds_files
 from noniid_lib.adapters.shard import Names, Shard, Transform
 from noniid_lib.arrays import Ints
 from noniid_lib.arrow import to_arrow, to_numpy
@@ -19,6 +19,7 @@ from noniid_lib.errors import RequestError, needing
 from noniid_lib.lake.version import Version
 from noniid_lib.places import NOWHERE, SERVER
 from noniid_lib.polars_guards import check_polars_works
+from noniid_lib.recipe.image_form import ImageFormLike, image_form
 
 if TYPE_CHECKING:
     import datasets
@@ -34,8 +35,7 @@ class Rows:
 
     @classmethod
     def of(cls, table: pa.Table, device: int | None, split: str, version: Version, transform: Transform | None) -> Rows:
-        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-        shard = Shard(device, split, version, tuple(name for name in index if isinstance(name, str)))
+        shard = Shard.of(table, device, split, version)
         if transform is not None:
             table = (_transform_each if device is None and split != SERVER else _transform)(transform, table, shard)
         return cls(table, shard)
@@ -60,34 +60,64 @@ class Rows:
 
         return self.table.to_pandas()
 
-    def to_huggingface(self) -> datasets.Dataset:
+    def with_images(self, image: ImageFormLike) -> Rows:
+        """These rows with every column of image files encoded anew, in that form."""
+        if (form := image_form(image)) is None:
+            return self
+        table = self.table
+        names = [one.name for one in table.schema if holds_files(one.type) and one.name not in self.shard.other_media]
+        if not names:
+            raise RequestError("image is given, but no column holds image files. Leave it out.")
+        for name in names:
+            at = table.schema.get_field_index(name)
+            table = table.set_column(at, table.field(at), encoded_in_form(name, table[name], form))
+        return replace(self, table=table)
+
+    def to_huggingface(self, *, image: ImageFormLike = None) -> datasets.Dataset:
         """With the source's features, such as ClassLabel and Image."""
         with needing("huggingface", "to_huggingface"):
             import datasets
 
         info = datasets.DatasetInfo(features=datasets.Features.from_arrow_schema(self.table.schema))
-        table = self.table if len(self) else self.table.schema.empty_table()  # it can't cast a table of no chunks
+        if (form := image_form(image)) and form.mode:
+            for feature in info.features.values():
+                if isinstance(feature, datasets.Image):
+                    feature.mode = None  # it would convert the images back
+        table = (
+            self.with_images(form).table if len(self) else self.table.schema.empty_table()
+        )  # it can't cast a table of no chunks
         # The metadata may hold the source's fingerprint, under which all devices would share cached results.
         return datasets.Dataset(table.replace_schema_metadata(), info)
 
-    def to_numpy(self, features: Names | None = None) -> tuple[Array, Array | None]:
-        """x and y, which is None without a label. By default x is every column but the label and the keys."""
-        x, y = self._arrays(features)
+    def to_numpy(self, features: Names | None = None, *, image: ImageFormLike = None) -> tuple[Array, Array | None]:
+        """x and y, which is None without a label.
+
+        By default x is the one column of images, or else every column but the label and the keys.
+        `image` brings images to one form, such as {"mode": "L", "size": 224}.
+        """
+        x, y = self.arrays(features, image)
         return np.require(x[:], requirements="W"), y
 
-    def to_torch(self, features: Names | None = None, *, augment: Callable[[Any], Any] | None = None) -> TorchDataset:
+    def to_torch(
+        self, features: Names | None = None, *, augment: Callable[[Any], Any] | None = None, image: ImageFormLike = None
+    ) -> TorchDataset:
         """A dataset of (x, y), or of (x,) without a label. `augment` is applied to each x as it is fetched."""
         from noniid_lib.adapters.torch_dataset import TorchDataset
 
-        return TorchDataset(*self._arrays(features), augment)
+        return TorchDataset(*self.arrays(features, image), augment)
 
-    def _arrays(self, features: Names | None) -> tuple[Array | Images, Array | None]:
-        x, y = feature_array(self.shard.features(self.table, features)), self.shard.label(self.table)
-        if y is None:
-            return x, None
+    def arrays(self, features: Names | None, image: ImageFormLike) -> tuple[Array | Images, Array | None]:
+        """x and y, with images not yet decoded."""
+        columns = self.shard.x_columns(self.table, features)
+        return feature_array(columns, self.shard.other_media, image_form(image)), self.labels()
+
+    def labels(self) -> Array | None:
+        """y alone."""
+        if (y := self.shard.label(self.table)) is None:
+            return None
         summary = self.shard.summary
         all_labels = None if summary.recipe.bins else lambda: self.shard.version.count_table["label"]
-        return x, np.array(label_array(y, all_labels, summary.class_numbers))
+        return np.array(label_array(y, all_labels, summary.class_numbers))
 
 
 def _transform(transform: Transform, table: pa.Table, shard: Shard) -> pa.Table:

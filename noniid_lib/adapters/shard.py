@@ -1,14 +1,15 @@
 """What a transform is told of its rows, and which of their columns are features."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from noniid_lib.adapters.images import holds_images
+from noniid_lib.adapters.images import holds_files
 from noniid_lib.errors import RequestError, quote, suggestion
 from noniid_lib.lake.manifest import Summary
 from noniid_lib.lake.version import Version
@@ -26,6 +27,18 @@ class Shard:
     version: Version = field(repr=False)
     index_columns: tuple[str, ...] = field(repr=False)
     """The columns of a pandas index, as the files record them. A transform may lose that record."""
+    image_columns: tuple[str, ...] = field(default=(), repr=False)
+    """The columns that held images before any transform, which may have made numbers of them."""
+    other_media: tuple[str, ...] = field(default=(), repr=False)
+    """The columns that have the type of images, but that Hugging Face's features call audio or the like."""
+
+    @classmethod
+    def of(cls, table: pa.Table, device: int | None, split: str, version: Version) -> "Shard":
+        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+        files = [name for name, column in _fields(table).items() if holds_files(column.type)]
+        images = tuple(name for name in files if _feature_type(table.schema, name) in (None, "Image"))
+        others = tuple(name for name in files if name not in images)
+        return cls(device, split, version, tuple(name for name in index if isinstance(name, str)), images, others)
 
     @property
     def summary(self) -> Summary:
@@ -67,6 +80,16 @@ class Shard:
                 raise RequestError(f"the shard has no column {quote(name)}. {suggestion(str(name), fields)}")
         return {name: fields[name] for name in names}
 
+    def x_columns(self, table: pa.Table, names: Names | None = None) -> dict[str, pa.ChunkedArray]:
+        """The features, but by default a lone column of images without the columns that stand beside it."""
+        features = self.features(table, names)
+        images = {
+            name: column
+            for name, column in features.items()
+            if name in self.image_columns or (holds_files(column.type) and name not in self.other_media)
+        }
+        return images if names is None and len(images) == 1 else features
+
     def _keys(self) -> list[str | None]:
         recipe, ids = self.summary.recipe, self.summary.recipe.id_column or ()
         keys = [recipe.partition_key, recipe.label, recipe.group_column, FOLD if recipe.folds else None]
@@ -83,9 +106,19 @@ Transform: TypeAlias = Callable[[pa.Table, Shard], pa.Table]
 def _fields(table: pa.Table) -> dict[str, pa.ChunkedArray]:
     fields: dict[str, pa.ChunkedArray] = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
-        opens = pa.types.is_struct(column.type) and not holds_images(column.type)
+        opens = pa.types.is_struct(column.type) and not holds_files(column.type)
         fields |= _fields(pa.table({name: column}).flatten()) if opens else {name: column}
     return fields
+
+
+def _feature_type(schema: pa.Schema, name: str) -> Any:
+    """What Hugging Face calls a column or a struct's field, if anything."""
+    with suppress(KeyError, TypeError, ValueError):
+        feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        for part in [name] if name in schema.names else name.split("."):
+            feature = feature[part]
+        return feature["_type"]
+    return None
 
 
 def _present(names: Sequence[str | None], fields: dict[str, pa.ChunkedArray]) -> list[str]:
