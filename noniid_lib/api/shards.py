@@ -10,13 +10,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from noniid_lib.adapters.rows import Rows
-from noniid_lib.adapters.shard import Transform
+from noniid_lib.adapters.shard import Names, Transform
 from noniid_lib.arrays import Ints
 from noniid_lib.arrow import to_arrow
 from noniid_lib.errors import DamagedError, RequestError, quote
+from noniid_lib.exports.installing import Export, prepare
+from noniid_lib.exports.target import Target
 from noniid_lib.lake.operations import Status
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.places import SERVER, TRAIN, check_device, check_shard, check_split
+from noniid_lib.recipe.image_form import ImageFormLike
+from noniid_lib.recipe.load import load_exports
 from noniid_lib.storage.location import PathLike
 from noniid_lib.threads import in_threads
 
@@ -100,6 +104,14 @@ class Shards:
         """A shard's positions in the source that its rows came from. The server's split has no devices: give None."""
         check_shard(device, split, self.devices, self.splits)
         return self.version.row_index.rows(device, split)
+
+    def export(
+        self, out: PathLike, format: str, *, features: Names | None = None, image: ImageFormLike = None
+    ) -> Export:
+        """Write the version to a folder or bucket, in the layout that a trainer reads."""
+        [(format, to)] = load_exports({format: {"out": out, "features": features, "image": image}}).items()
+        with prepare(self, Target(format, to, self.version.location.parent.parent, [self.version.id])) as prepared:
+            return prepared.install()
 
     def _shards(self, split: str) -> dict[int, list[str]]:
         check_split(split, self.splits)

@@ -7,6 +7,7 @@ from typing import Any
 
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.limits import MAX_RECIPE_BYTES
+from noniid_lib.recipe.exporting import Exports, with_folders
 from noniid_lib.recipe.model import HUB, Recipe, Sources
 from noniid_lib.recipe.recipe_file import Document, parse
 from noniid_lib.schemes.registry import given_keys, merge_scheme
@@ -43,9 +44,9 @@ def load_recipe(recipe: RecipeLike, **overrides: Any) -> Recipe:
     for key in found.sweep or ():
         if key in overrides or key.removeprefix("scheme.") in given_keys(overrides.get("scheme")).keys() - {"kind"}:
             raise RequestError(f"{quote(key)} is both given and swept. Leave it out, or change sweep.")
-    return found.model_copy(
-        update={key: absolute(getattr(found, key), "" if key in overrides else folder) for key in _PATH_KEYS}
-    )
+    paths = {key: absolute(getattr(found, key), "" if key in overrides else folder) for key in _PATH_KEYS}
+    export = with_folders(found.export, lambda out: absolute(out, "" if "export" in overrides else folder))
+    return found.model_copy(update={**paths, "export": export})
 
 
 class _SourceAlone(Settings):
@@ -55,6 +56,15 @@ class _SourceAlone(Settings):
 def load_source(paths: Any) -> Any:
     """A source as a recipe would hold it."""
     return absolute(validate(_SourceAlone, {"source": paths}).source)
+
+
+class _ExportAlone(Settings):
+    export: Exports
+
+
+def load_exports(exports: Any) -> Exports:
+    """Formats and their folders, as a recipe would hold them."""
+    return with_folders(validate(_ExportAlone, {"export": exports}).export, absolute) or {}
 
 
 def absolute(paths: Any, folder: str = "") -> Any:

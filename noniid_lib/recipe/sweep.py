@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from noniid_lib.errors import RequestError, quote, suggestion
 from noniid_lib.limits import MAX_SWEEP
 from noniid_lib.places import TRAIN
+from noniid_lib.recipe.exporting import Exports, with_folders
 from noniid_lib.recipe.model import Method, Recipe
 from noniid_lib.schemes.registry import given_keys, merge_scheme
 from noniid_lib.validation import validate
@@ -38,8 +39,13 @@ def expand(recipe: Recipe) -> dict[str, Recipe]:
         setting = "/".join(f"{percent_encode(path[-1], safe='')}={_folder_text(one, path)}" for path in paths)
         if setting in recipes:
             raise RequestError(f"sweep gives {quote(setting)} twice. List each value once.")
-        recipes[setting] = one.model_copy(update={"dest": f"{recipe.dest}/{setting}"})
+        export = exports_within(recipe.export, setting)
+        recipes[setting] = one.model_copy(update={"dest": f"{recipe.dest}/{setting}", "export": export})
     return recipes
+
+
+def exports_within(exports: Exports | None, setting: str) -> Exports | None:
+    return with_folders(exports, lambda out: f"{out}/{setting}")
 
 
 def _key_path(key: str, recipe: Recipe) -> tuple[str, ...]:

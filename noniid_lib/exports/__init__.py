@@ -1,0 +1,1 @@
+"""Writing a version in the layout that a trainer reads. Start with draft.py."""

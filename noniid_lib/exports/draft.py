@@ -1,0 +1,99 @@
+"""What a format is given. A format is one file with a function `write(draft)`, listed in recipe/export_formats.py.
+
+    def write(draft: Draft) -> None:
+        for split, device in draft.each_shard():
+            np.save(draft.path(f"{split}/{device}.npy"), draft.shards.indices(device, split))
+
+It writes plain local files into a scratch folder. They go to OUT, on a disk or in a bucket, only once it has returned.
+So it may raise a RequestError at any point: OUT is then as it was, and a run has published nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+
+from noniid_lib.adapters.rows import Rows
+from noniid_lib.arrays import Ints
+from noniid_lib.lake.manifest import Manifest
+from noniid_lib.lake.version import Version
+from noniid_lib.places import SERVER, TRAIN
+from noniid_lib.progress import track
+from noniid_lib.recipe.exporting import ExportTo
+from noniid_lib.storage.location import Location
+
+
+class ShardReader(Protocol):
+    """What `open_shards` returns. Under `output: assignment` it serves rows from the source."""
+
+    @property
+    def version(self) -> Version: ...
+    @property
+    def devices(self) -> int: ...
+    @property
+    def splits(self) -> list[str]: ...
+    def rows(self, device: int | None = None, split: str = TRAIN) -> Rows: ...
+    def indices(self, device: int | None, split: str = TRAIN) -> Ints: ...
+
+
+@dataclass(eq=False)
+class Draft:
+    """An export that is being written."""
+
+    shards: ShardReader
+    to: ExportTo
+    """The user's options: `to.features` and `to.image`."""
+    folder: Path
+    """The scratch folder, which stands for OUT."""
+    earlier: Collection[str] = ()
+    """The paths that the last export wrote to OUT."""
+    notes: list[str] = field(default_factory=list)
+    clients: list[int] | None = None
+    last: list[str] = field(default_factory=list)
+    """Paths that must reach OUT after all others."""
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.shards.version.manifest
+
+    @property
+    def out(self) -> Location:
+        """Where the files will go. A format may read it, and never writes to it."""
+        return Location(self.to.out)
+
+    def path(self, relative: str) -> Path:
+        """Where to write the file that is to be OUT/relative. Its folder is made."""
+        path = self.folder / relative
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def note(self, text: str) -> None:
+        """Tell the user, in a whole sentence, of something that the format left out or changed."""
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def renumber(self, devices: Iterable[int]) -> None:
+        """Record that the trainer's clients, in its own order, are these devices."""
+        self.clients = [int(device) for device in devices]
+
+    def sizes(self, split: str) -> Ints:
+        """Each device's number of rows in a split. No shard is read."""
+        return self.shards.version.counts()[split].device_totals()
+
+    def each_shard(self, splits: Iterable[str] | None = None) -> Iterator[tuple[str, int | None]]:
+        """Each split and device, empty ones too, with progress shown. The server's split has one, of device None."""
+        splits = list(self.shards.splits if splits is None else splits)
+        with track("Exporting", sum(self.manifest.splits[split].rows for split in splits)) as advance:
+            for split in splits:
+                sizes = self.sizes(split)
+                for device in [None] if split == SERVER else range(self.shards.devices):
+                    yield split, device
+                    advance(int(sizes.sum() if device is None else sizes[device]))
+
+    def table(self, device: int | None, split: str) -> pa.Table:
+        """A shard's columns, for formats that keep columns."""
+        return self.shards.rows(device, split).table

@@ -1,0 +1,181 @@
+"""Making an export's files, and putting them in place.
+
+1. The format writes into a scratch folder. OUT's files are as they were.
+2. The marker is replaced by an unfinished one, which lists the old files and the new.
+3. The new files are moved in, and the other old ones deleted.
+4. The finished marker is written.
+
+Whenever a writer is killed, each file that it has touched is listed, so the next can finish. There is no lock: a writer
+that finds another's marker in place of its own starts again.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from hashlib import file_digest
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal
+
+import xxhash
+
+from noniid_lib.errors import StaleRunError, quote
+from noniid_lib.exports.draft import Draft, ShardReader
+from noniid_lib.exports.marker import MARKER, Marker, read_marker
+from noniid_lib.exports.target import Target
+from noniid_lib.recipe.export_formats import FORMATS
+from noniid_lib.storage.location import Location
+from noniid_lib.threads import in_threads
+
+_SCRATCH = f"{MARKER}-scratch-"
+
+
+@dataclass(frozen=True)
+class Export:
+    """A finished export."""
+
+    format: str
+    out: str
+    version: str
+    status: Literal["written", "unchanged"]
+    files: tuple[str, ...] = field(repr=False)
+    """Paths within `out`."""
+    clients: list[int] | None
+    """Where the format renumbered devices, the device of each of the trainer's clients."""
+    notes: tuple[str, ...]
+
+    def __fspath__(self) -> str:
+        return self.out
+
+
+class RivalExportError(StaleRunError):
+    """Another export has written to the folder meanwhile."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """An export whose files are made and checked. Without a draft, OUT holds them already."""
+
+    target: Target
+    found: Marker | None
+    marker: Marker
+    draft: Draft | None = None
+
+    def install(self) -> Export:
+        """This can be done once."""
+        if self.draft:
+            self._install(self.draft)
+        for name in self.target.out.names():
+            if name.startswith(_SCRATCH) and self.draft:  # a living rival sees by the marker that it must start again
+                (self.target.out / name).remove_tree()
+        marker, status = self.marker, self.draft and "written"
+        facts = tuple(marker.files), marker.clients, tuple(marker.notes)
+        return Export(marker.format, self.target.to.out, marker.version, "written" if status else "unchanged", *facts)
+
+    def _install(self, draft: Draft) -> None:
+        out, new, scratch = self.target.out, self.marker.files, Location(str(draft.folder.parent))
+        old = self.found.files if self.found else {}
+        with _blaming_rivals(out, self.found):
+            self.target.check_paths([*old, *new], old, out.sizes())
+        _expect(out, self.found)
+        unfinished = self.marker.model_copy(update={"finished": False, "files": old | new})
+        (out / MARKER).replace(unfinished.encode(), scratch)
+        try:
+            for paths in (sorted(new.keys() - set(draft.last)), *([path] for path in draft.last)):
+                list(in_threads(lambda path: _put(draft.folder / path, out / path), paths, out.io_threads))
+                out.flush(paths)
+            if not FORMATS[self.target.format].has_log:
+                out.remove_files(old.keys() - new.keys())
+        finally:
+            if (rival := read_marker(out)) and rival != unfinished:  # the files may now be a mixture
+                mixed = unfinished.model_copy(update={"files": unfinished.files | rival.files})
+                (out / MARKER).replace(mixed.encode(), scratch)
+                raise _rival(out)
+        (out / MARKER).replace(self.marker.encode(), scratch)
+
+
+@contextmanager
+def prepare(shards: ShardReader, target: Target) -> Iterator[Prepared]:
+    """Do all that might be refused. What isn't installed by the end is thrown away."""
+    out, found = target.out, target.check(shards.splits)
+    wanted = {"lake": target.lake.resolved().url, "version": shards.version.id, "options": target.to.options()}
+    if found and found.finished and found.model_dump(include=set(wanted)) == wanted and _is_whole(out, found):
+        yield Prepared(target, found, found)
+        return
+    with _scratch(out) as scratch:
+        draft = Draft(shards, target.to, scratch / "files", found.files if found else ())
+        with _blaming_rivals(out, found):
+            import_module(f"noniid_lib.exports.{FORMATS[target.format].module}").write(draft)
+            folder = Location(str(draft.folder))
+            files = {path: (size, _checksum(folder / path)) for path, size in sorted(folder.sizes().items())}
+            target.check_paths(files, draft.earlier, out.sizes())
+        made = {"files": files, "clients": draft.clients, "notes": draft.notes, "run": os.urandom(16).hex()}
+        marker = Marker.model_validate({"finished": True, "format": target.format, **wanted, **made})
+        yield Prepared(target, found, marker, draft)
+
+
+@contextmanager
+def _scratch(out: Location) -> Iterator[Path]:
+    """On a disk it is within OUT, so that files are moved and not copied. Folders made for it alone go with it."""
+    made = [folder for folder in (Path(out), *Path(out).parents) if not folder.exists()] if out.is_local else []
+    if made:
+        os.makedirs(out, exist_ok=True)
+    scratch = tempfile.mkdtemp(prefix=_SCRATCH, dir=out.url if out.is_local else None)
+    try:
+        yield Path(scratch)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(OSError):
+            for folder in made:
+                folder.rmdir()
+
+
+def _put(file: Path, to: Location) -> None:
+    if to.is_local:
+        os.makedirs(to.parent, exist_ok=True)
+        os.replace(file, to)
+    else:
+        import pyarrow as pa
+
+        with pa.memory_map(str(file)) as mapped:
+            to.write(mapped.read_buffer())
+
+
+def _checksum(file: Location) -> str:
+    algorithm: Any = xxhash.xxh3_64
+    with open(file, "rb") as opened:
+        return file_digest(opened, algorithm).hexdigest()
+
+
+def _is_whole(out: Location, marker: Marker) -> bool:
+    """Whether every file is there at its size and, on a disk, has its checksum."""
+    sizes = out.sizes()
+    if any(sizes.get(path) != size for path, (size, _) in marker.files.items()):
+        return False
+    with suppress(FileNotFoundError):
+        return not out.is_local or all(_checksum(out / path) == found for path, (_, found) in marker.files.items())
+    return False
+
+
+@contextmanager
+def _blaming_rivals(out: Location, marker: Marker | None) -> Iterator[None]:
+    """A rival's work explains any failure, since it adds files and clears scratch folders."""
+    try:
+        yield
+    except Exception:
+        _expect(out, marker)
+        raise
+
+
+def _expect(out: Location, marker: Marker | None) -> None:
+    if read_marker(out) != marker:
+        raise _rival(out)
+
+
+def _rival(out: Location) -> RivalExportError:
+    return RivalExportError(f"another export is writing to {quote(out)}. Run this one again once that has ended.")

@@ -1,0 +1,79 @@
+"""One export's folder, and what may not be done to it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from noniid_lib.errors import RequestError, listing, quote
+from noniid_lib.exports.marker import MARKER, Marker, read_marker
+from noniid_lib.recipe.export_formats import FORMATS
+from noniid_lib.recipe.exporting import ExportTo
+from noniid_lib.storage.location import Location
+from noniid_lib.storage.store import LINK, folders_of
+
+
+@dataclass(frozen=True)
+class Target:
+    format: str
+    to: ExportTo
+    lake: Location
+    known: Collection[str] = ()
+    """Ids of the lake's versions. An export of one of them is the lake's own, though the lake may have moved."""
+
+    @property
+    def out(self) -> Location:
+        return Location(self.to.out)
+
+    def check(self, splits: Collection[str]) -> Marker | None:
+        """Refuse all that can be known before any file is made, and return the marker that is there."""
+        self._check_folder()
+        sizes = self.out.sizes()
+        marker = read_marker(self.out)  # second, since an export under way lists each file before it writes it
+        if marker and marker.format != self.format:
+            raise self._taken(f"an export in the format {quote(marker.format)}")
+        if marker and marker.lake != self.lake.resolved().url and marker.version not in self.known:
+            raise self._taken(f"an export of another lake, {quote(marker.lake)}")
+        own = marker.files if marker else {}
+        reads = re.compile(FORMATS[self.format].reads.replace("SPLIT", f"(?:{'|'.join(map(re.escape, splits))})"))
+        foreign = [path for path in sizes.keys() - own.keys() if reads.fullmatch(path)]
+        if FORMATS[self.format].has_log:
+            tables = {path.partition("/")[0] for path in own}
+            foreign = [path for path in foreign if path.partition("/")[0] not in tables]
+        self._refuse(foreign)
+        self.check_paths([*own], own, sizes)
+        return marker
+
+    def check_paths(self, paths: Collection[str], own: Collection[str], sizes: Mapping[str, int]) -> None:
+        """Refuse to write or delete these paths if anything but the export's own files stands in their way."""
+        folders = folders_of(paths)
+        if links := sorted(path for path in (*paths, *folders, MARKER) if sizes.get(path) == LINK):
+            raise RequestError(
+                f"{quote(self.out / links[0])} is a symbolic link, which an export doesn't follow. Remove it, or "
+                "choose another folder."
+            )
+        self._refuse([path for path in paths if path in sizes and path not in own] + [*folders & sizes.keys()])
+        if self.out.is_local:
+            self._refuse([path for path in paths if path not in sizes and os.path.lexists(self.out / path)])
+
+    def _check_folder(self) -> None:
+        if not self.out.is_local:
+            blocked = self.out if self.out.entry() else None
+        else:
+            nearest = self.out
+            while not os.path.lexists(nearest):
+                nearest = nearest.parent
+            blocked = None if os.path.isdir(nearest) else nearest
+            if not blocked and not os.access(nearest, os.W_OK | os.X_OK):
+                raise RequestError(f"can't write to {quote(nearest)}. Export to another folder.")
+        if blocked:
+            raise RequestError(f"{quote(blocked)} isn't a folder, and an export needs one. Choose another path.")
+
+    def _refuse(self, foreign: list[str]) -> None:
+        if foreign:
+            raise self._taken(f"{listing(sorted(foreign))}, which this export didn't write")
+
+    def _taken(self, by: str) -> RequestError:
+        return RequestError(f"{quote(self.out)} holds {by}. Move or delete that, or export to another folder.")
