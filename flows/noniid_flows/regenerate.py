@@ -9,6 +9,7 @@ from noniid_tasks.artifacts import report_run, report_sweep
 from prefect import flow
 from prefect.runtime import deployment
 
+from noniid_lib.api.run_exports import PreparedExports
 from noniid_lib.api.shards import Published
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.lake.operations import Staged
@@ -38,7 +39,9 @@ def regenerate(
     """
     given = {"source": source, "dest": dest, "seed": seed, "scheme": scheme}
     loaded = load_recipe(recipe, **{key: value for key, value in given.items() if value is not None})
-    _refuse_temporary_dest(loaded.dest)
+    _refuse_temporary("dest", loaded.dest)
+    for to in (loaded.export or {}).values():
+        _refuse_temporary("export", to.out)
     versions = for_each_setting(loaded, _regenerate_one, tasks.open_job)
     if not loaded.sweep:
         return versions[""]
@@ -49,23 +52,29 @@ def regenerate(
 def _regenerate_one(job: Job) -> Published:
     lineage = job.lineage
     assert lineage is not None
+    exports = lineage.recipe.export is not None
+    if exports:
+        tasks.check_exports(job)
     if lineage.existing:
         staged, cache = Staged(lineage.existing.manifest), "unused"
     else:
         counts = tasks.count(job, tasks.load(job))
         plan, cache = tasks.solve(tasks.build(counts))
         staged = tasks.write(tasks.assign(job, counts, plan), lineage)
-    with staged:
+    with staged, tasks.prepare_exports(job, staged) if exports else PreparedExports() as prepared:
         version = Published.of(*tasks.publish(staged, lineage))
-    report_run(version, lineage.recipe.dest, cache)
+        try:
+            version = tasks.export(job, version, prepared) if exports else version
+        finally:  # the version is published, whatever became of its exports
+            report_run(version, lineage.recipe.dest, cache)
     return version
 
 
-def _refuse_temporary_dest(dest: str) -> None:
+def _refuse_temporary(key: str, folder: str) -> None:
     """Without a working_dir, a worker runs in a folder that it makes for the run and then deletes."""
-    temporary, path = Path(tempfile.gettempdir()).resolve(), Path(dest)
+    temporary, path = Path(tempfile.gettempdir()).resolve(), Path(folder)
     if deployment.id and any(p.parent == temporary and p.name.endswith("prefect") for p in (path, *path.parents)):
         raise RequestError(
-            f"dest {quote(dest)} is in the worker's temporary folder, which is deleted after the run. Give an "
-            "absolute dest, or set the deployment's working_dir."
+            f"{key} {quote(folder)} is in the worker's temporary folder, which is deleted after the run. Give an "
+            f"absolute {key}, or set the deployment's working_dir."
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from noniid_lib import steps
-from noniid_lib.api.shards import Published
+from noniid_lib.api.published import Published
 from noniid_lib.assign.pins import StoredPlaces, remember
 from noniid_lib.assign.proportions import Proportions
 from noniid_lib.assign.splits import Splits

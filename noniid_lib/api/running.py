@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, overload
 
 from noniid_lib import steps
+from noniid_lib.api.run_exports import check_exports, describe_export, finish_exports, prepare_exports
 from noniid_lib.api.shards import Published
 from noniid_lib.errors import printable
+from noniid_lib.lake.operations import Staged
 from noniid_lib.recipe.load import RecipeLike, load_recipe
 from noniid_lib.recipe.model import Recipe
 from noniid_lib.report.terminal import compare, describe
@@ -31,13 +33,31 @@ def run(recipe: RecipeLike, **overrides: Any) -> Published | dict[str, Published
 
 
 def run_settings(recipe: Recipe) -> dict[str, Published]:
-    return steps.for_each_setting(recipe, lambda job: Published.of(*steps.finish(job)))
+    return steps.for_each_setting(recipe, _finish)
+
+
+def _finish(job: steps.Job) -> Published:
+    assert job.lineage is not None
+    if job.lineage.recipe.export is None:
+        return Published.of(*steps.finish(job))
+    check_exports(job)
+    existing = job.lineage.existing
+    with (
+        Staged(existing.manifest) if existing else steps.write(steps.decide(job), job.lineage.lake) as staged,
+        prepare_exports(job, staged) as prepared,
+    ):
+        return finish_exports(job, Published.of(*steps.publish(staged, job.lineage)), prepared)
 
 
 def rehearse(recipe: Recipe, show: Callable[[Outcome], Shown]) -> dict[str, Shown]:
     """What run_settings would publish. It writes nothing, and needs no cluster."""
     local = recipe.model_copy(update={"executor": "local", "scheduler": None})
-    return steps.for_each_setting(local, lambda job: show(steps.decide(job)))
+
+    def decide(job: steps.Job) -> Shown:
+        check_exports(job)
+        return show(steps.decide(job))
+
+    return steps.for_each_setting(local, decide)
 
 
 _HEADLINES = {
@@ -53,9 +73,13 @@ def describe_runs(versions: Mapping[str, Published]) -> str:
     if "" in versions:
         return describe_run(versions[""])
     extra = {setting: (version.id, version.status) for setting, version in versions.items()}
-    return compare({setting: version.manifest for setting, version in versions.items()}, extra)
+    table = compare({setting: version.manifest for setting, version in versions.items()}, extra)
+    return "\n".join([table, *(describe_export(one) for version in versions.values() for one in version.exports)])
 
 
 def describe_run(version: Published) -> str:
     headline = _HEADLINES[version.status].format(version.id)
-    return f"{headline}: {printable(str(version.location))}\n{describe(version.manifest)}"
+    if any(one.status == "written" for one in version.exports):
+        headline = headline.replace("nothing was written", "only exports were written")
+    lines = [f"{headline}: {printable(str(version.location))}", describe(version.manifest)]
+    return "\n".join([*lines, *map(describe_export, version.exports)])

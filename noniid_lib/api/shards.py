@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,39 +13,24 @@ import pyarrow.parquet as pq
 
 from noniid_lib.adapters.rows import Rows
 from noniid_lib.adapters.shard import Names, Transform
+from noniid_lib.api.published import Published as Published
+from noniid_lib.api.published import ShownVersion
+from noniid_lib.api.replaying import recall
+from noniid_lib.api.source_shards import SourceShards
+from noniid_lib.api.split_version import SplitFileVersion
 from noniid_lib.arrays import Ints
 from noniid_lib.arrow import to_arrow
 from noniid_lib.errors import DamagedError, RequestError, quote
-from noniid_lib.exports.installing import Export, prepare
+from noniid_lib.exports.installing import Export, write_export
+from noniid_lib.exports.split_file import is_split_file
 from noniid_lib.exports.target import Target
-from noniid_lib.lake.operations import Status
+from noniid_lib.lake.kept_exports import lake_of
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.places import SERVER, TRAIN, check_device, check_shard, check_split
 from noniid_lib.recipe.image_form import ImageFormLike
-from noniid_lib.recipe.load import load_exports
-from noniid_lib.storage.location import PathLike
+from noniid_lib.recipe.load import load_exports, load_source
+from noniid_lib.storage.location import Location, PathLike
 from noniid_lib.threads import in_threads
-
-
-@dataclass(frozen=True)
-class ShownVersion(Version):
-    """A version that a notebook can display."""
-
-    def _repr_html_(self) -> str:
-        from noniid_lib.report.pages import notebook_html
-
-        return notebook_html(self)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Published(ShownVersion):
-    """A version, with what one run did about it."""
-
-    status: Status
-
-    @classmethod
-    def of(cls, version: Version, status: Status) -> Published:
-        return cls(version.id, version.location, version.manifest, status=status)
 
 
 @dataclass(frozen=True)
@@ -51,6 +38,11 @@ class Shards:
     """Pinned to one version, whatever is published later. Every file is checked against its checksum."""
 
     version: Version
+    source: Any = None
+    """Where to read the rows of a version that has no shard files, if not where it says."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shards, (self.version, self.source)  # without the rows that were read from the source
 
     def __fspath__(self) -> str:
         return self.version.location.url
@@ -70,8 +62,11 @@ class Shards:
 
     def device(self, device: int, split: str = TRAIN) -> pa.Table:
         """One device's rows of a split, of which there may be none."""
-        shards = self._shards(split)
+        check_split(split, self.splits)
         check_device(device, split, self.devices, f"pooled({quote(SERVER)})")
+        if self._has_no_files:
+            return self._from_source.table(device, split)
+        shards = self.version.shard_files[split]
         return pa.concat_tables(self._read(shards[device])) if device in shards else self._empty(device)
 
     def pooled(self, split: str = TRAIN) -> pa.Table:
@@ -79,12 +74,20 @@ class Shards:
 
         Under the vertical scheme, a device's rows are null in the columns of other devices.
         """
-        shards, key = self._shards(split), self.version.manifest.partition_key
-        holders = [device for device, paths in shards.items() for _ in paths]
-        tables = self._read([path for paths in shards.values() for path in paths])
+        check_split(split, self.splits)
+        key = self.version.manifest.partition_key
+        if self._has_no_files:
+            holders = list(range(1 if split == SERVER else self.devices))
+            tables = [self._from_source.table(device, split) for device in holders]
+        else:
+            shards = self.version.shard_files[split]
+            holders = [device for device, paths in shards.items() for _ in paths]
+            tables = self._read([path for paths in shards.values() for path in paths])
         table = pa.concat_tables(tables or [self._empty(0)], promote_options="default")
         if split == SERVER:
             return table
+        if key in table.column_names:
+            raise RequestError(f"the source has a column {quote(key)}. Choose another partition_key, or read devices.")
         if self.version.manifest.device_columns:
             table = _with_every_index(table, tables)
         devices = np.repeat(np.array(holders, np.int32), [part.num_rows for part in tables])
@@ -110,17 +113,20 @@ class Shards:
     ) -> Export:
         """Write the version to a folder or bucket, in the layout that a trainer reads."""
         [(format, to)] = load_exports({format: {"out": out, "features": features, "image": image}}).items()
-        with prepare(self, Target(format, to, self.version.location.parent.parent, [self.version.id])) as prepared:
-            return prepared.install()
+        manifest = self.version.manifest
+        known, sources = [manifest.version, manifest.parent or ""], self.source or manifest.recipe.source
+        return write_export(self, Target(format, to, lake_of(self.version), known, sources))
 
-    def _shards(self, split: str) -> dict[int, list[str]]:
-        check_split(split, self.splits)
-        if self.version.manifest.recipe.output == "assignment":
-            raise RequestError(
-                f"version {self.version.id} has no shard files, since its recipe says output: assignment. "
-                "indices(device, split) gives a shard's positions in the source."
-            )
-        return self.version.shard_files[split]
+    @property
+    def _has_no_files(self) -> bool:
+        return self.version.manifest.recipe.output == "assignment" or isinstance(self.version, SplitFileVersion)
+
+    @cached_property
+    def _from_source(self) -> SourceShards:
+        with recall(self.version, self.source) as outcome:
+            if isinstance(self.version, SplitFileVersion):
+                self.version.learn(outcome)
+            return SourceShards(outcome)
 
     def _read(self, paths: list[str]) -> list[pa.Table]:
         if len(paths) == 1:
@@ -147,7 +153,22 @@ def _with_every_index(pooled: pa.Table, parts: list[pa.Table]) -> pa.Table:
     return pooled.replace_schema_metadata({**(pooled.schema.metadata or {}), b"pandas": json.dumps(joined)})
 
 
-def open_shards(dest: PathLike, version: str | None = None) -> Shards:
-    """Open the latest version of a lake, the one whose id starts with `version`, or a version or its folder."""
-    found = open_version(dest, version)
-    return Shards(ShownVersion(found.id, found.location, found.manifest))
+def open_shards(dest: PathLike, version: str | None = None, *, source: Any = None) -> Shards:
+    """Open the latest version of a lake, the one whose id starts with `version`, a version's folder, or a split.json.
+
+    A split.json, like a version with `output: assignment`, serves rows from its source, which must be unchanged.
+    `source` says where that is now.
+    """
+    location, source = Location.parse(dest), None if source is None else load_source(source)
+    found: Version
+    if is_split_file(location):
+        found = SplitFileVersion.at(location, version)
+    else:
+        found = open_version(dest, version)
+        found = ShownVersion(found.id, found.location, found.manifest)
+    shards = Shards(found, source)
+    if source and not shards._has_no_files:
+        raise RequestError(f"version {found.id} has shard files, so it needs no source. Leave that out.")
+    if source or isinstance(found, SplitFileVersion):
+        shards._from_source  # noqa: B018 - reading it checks it
+    return shards

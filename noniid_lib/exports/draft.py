@@ -11,14 +11,13 @@ So it may raise a RequestError at any point: OUT is then as it was, and a run ha
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-import pyarrow as pa
-
 from noniid_lib.adapters.rows import Rows
 from noniid_lib.arrays import Ints
+from noniid_lib.errors import RequestError, quote, suggestion
 from noniid_lib.lake.manifest import Manifest
 from noniid_lib.lake.version import Version
 from noniid_lib.places import SERVER, TRAIN
@@ -54,7 +53,8 @@ class Draft:
     notes: list[str] = field(default_factory=list)
     clients: list[int] | None = None
     last: list[str] = field(default_factory=list)
-    """Paths that must reach OUT after all others."""
+    """Paths without which the trainer won't start. They leave OUT before all others, and reach it after them."""
+    _sizes: dict[str, Ints] = field(default_factory=dict)
 
     @property
     def manifest(self) -> Manifest:
@@ -82,7 +82,8 @@ class Draft:
 
     def sizes(self, split: str) -> Ints:
         """Each device's number of rows in a split. No shard is read."""
-        return self.shards.version.counts()[split].device_totals()
+        self._sizes = self._sizes or {name: own.device_totals() for name, own in self.shards.version.counts().items()}
+        return self._sizes[split]
 
     def each_shard(self, splits: Iterable[str] | None = None) -> Iterator[tuple[str, int | None]]:
         """Each split and device, empty ones too, with progress shown. The server's split has one, of device None."""
@@ -94,6 +95,17 @@ class Draft:
                     yield split, device
                     advance(int(sizes.sum() if device is None else sizes[device]))
 
-    def table(self, device: int | None, split: str) -> pa.Table:
-        """A shard's columns, for formats that keep columns."""
-        return self.shards.rows(device, split).table
+    def rows(self, device: int | None, split: str) -> Rows:
+        """For formats that keep columns: a shard with only the features and the label."""
+        rows, features, manifest = self.shards.rows(device, split), self.to.features, self.manifest
+        if features:
+            names, label = rows.table.column_names, manifest.recipe.label or ""
+            known = [*names, *(name for own in manifest.device_columns or () for name in own)]
+            for name in features:
+                if name not in known:
+                    raise RequestError(f"the shards have no column {quote(name)}. {suggestion(name, known)}")
+            wanted = dict.fromkeys([*features, label if label in known else label.partition(".")[0]])
+            if not (chosen := [name for name in wanted if name in names]):
+                raise RequestError(f"device {device} holds none of the features. Name one of its columns too.")
+            rows = replace(rows, table=rows.table.select(chosen))
+        return rows

@@ -2,7 +2,7 @@
 
 1. The format writes into a scratch folder. OUT's files are as they were.
 2. The marker is replaced by an unfinished one, which lists the old files and the new.
-3. The new files are moved in, and the other old ones deleted.
+3. The old files are deleted, and then the new ones moved in, so that no trainer meets rows of two versions.
 4. The finished marker is written.
 
 Whenever a writer is killed, each file that it has touched is listed, so the next can finish. There is no lock: a writer
@@ -14,14 +14,17 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import file_digest
 from importlib import import_module
 from pathlib import Path
+from random import SystemRandom
 from typing import Any, Literal
 
+import pyarrow as pa
 import xxhash
 
 from noniid_lib.errors import StaleRunError, quote
@@ -32,6 +35,7 @@ from noniid_lib.recipe.export_formats import FORMATS
 from noniid_lib.storage.location import Location
 from noniid_lib.threads import in_threads
 
+_STARTS = 8
 _SCRATCH = f"{MARKER}-scratch-"
 
 
@@ -68,14 +72,14 @@ class Prepared:
 
     def install(self) -> Export:
         """This can be done once."""
+        marker, out = self.marker, self.target.out
         if self.draft:
             self._install(self.draft)
-        for name in self.target.out.names():
-            if name.startswith(_SCRATCH) and self.draft:  # a living rival sees by the marker that it must start again
-                (self.target.out / name).remove_tree()
-        marker, status = self.marker, self.draft and "written"
+            for name in out.names():
+                if name.startswith(_SCRATCH):  # a rival that still lives sees by the marker that it must start again
+                    (out / name).remove_tree()
         facts = tuple(marker.files), marker.clients, tuple(marker.notes)
-        return Export(marker.format, self.target.to.out, marker.version, "written" if status else "unchanged", *facts)
+        return Export(marker.format, out.url, marker.version, "written" if self.draft else "unchanged", *facts)
 
     def _install(self, draft: Draft) -> None:
         out, new, scratch = self.target.out, self.marker.files, Location(str(draft.folder.parent))
@@ -86,17 +90,35 @@ class Prepared:
         unfinished = self.marker.model_copy(update={"finished": False, "files": old | new})
         (out / MARKER).replace(unfinished.encode(), scratch)
         try:
-            for paths in (sorted(new.keys() - set(draft.last)), *([path] for path in draft.last)):
-                list(in_threads(lambda path: _put(draft.folder / path, out / path), paths, out.io_threads))
-                out.flush(paths)
-            if not FORMATS[self.target.format].has_log:
-                out.remove_files(old.keys() - new.keys())
+            has_log = FORMATS[self.target.format].has_log
+            if not has_log and len(unfinished.files) > 1:
+                out.remove_files(old.keys() & set(draft.last))
+                out.remove_files(old)
+            first = sorted(new.keys() - set(draft.last))
+            list(in_threads(lambda path: _put(draft.folder / path, out / path), first, out.io_threads))
+            out.flush(first)
+            for path in draft.last:
+                if not has_log:
+                    _put(draft.folder / path, out / path)
+                elif not (out / path).create((draft.folder / path).read_bytes(), scratch):  # another's commit
+                    raise _rival(out)
+            out.flush(draft.last)
         finally:
             if (rival := read_marker(out)) and rival != unfinished:  # the files may now be a mixture
                 mixed = unfinished.model_copy(update={"files": unfinished.files | rival.files})
                 (out / MARKER).replace(mixed.encode(), scratch)
                 raise _rival(out)
         (out / MARKER).replace(self.marker.encode(), scratch)
+
+
+def write_export(shards: ShardReader, target: Target) -> Export:
+    """Bring the folder in step with the shards' version."""
+    for _ in range(_STARTS - 1):
+        with suppress(RivalExportError), prepare(shards, target) as prepared:
+            return prepared.install()
+        time.sleep(SystemRandom().random())  # or two rivals would go on spoiling each other's work
+    with prepare(shards, target) as prepared:
+        return prepared.install()
 
 
 @contextmanager
@@ -140,10 +162,8 @@ def _put(file: Path, to: Location) -> None:
         os.makedirs(to.parent, exist_ok=True)
         os.replace(file, to)
     else:
-        import pyarrow as pa
-
         with pa.memory_map(str(file)) as mapped:
-            to.write(mapped.read_buffer())
+            to.write(mapped.read_buffer() if mapped.size() else b"")
 
 
 def _checksum(file: Location) -> str:

@@ -19,7 +19,7 @@ class ExportFormat:
 
 
 FORMATS = {
-    "flower": ExportFormat("flower_folders", r"SPLIT/partition_\d+/.*", ("features", "image")),
+    "flower": ExportFormat("flower_folders", r"SPLIT/partition_\d+/(state\.json|data-.*)", ("features", "image")),
     "jsonl": ExportFormat("json_lines", r"SPLIT/[^/]+\.jsonl", ("features",)),
     "delta": ExportFormat("delta_tables", r"SPLIT/.*", ("features", "image"), has_log=True),
     "indices": ExportFormat("split_file", r"split\.json"),

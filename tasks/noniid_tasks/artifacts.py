@@ -10,6 +10,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 from prefect.events import emit_event
 
+from noniid_lib.api.run_exports import describe_export
 from noniid_lib.api.running import describe_runs
 from noniid_lib.api.shards import Published
 from noniid_lib.errors import printable
@@ -38,10 +39,11 @@ def progress_artifact(title: str, rows: int) -> Iterator[Advance]:
 @step("report", io=True)
 def report_run(version: Published, dest: str, cache: str) -> None:
     facts = [f"Status: {version.status}", f"Solution cache: {cache}"]
-    text = "\n".join([*map(printable, facts), describe_version(version, version.counts())])
+    exports = [describe_export(one) for one in version.exports]
+    text = "\n".join([*map(printable, facts), describe_version(version, version.counts()), *exports])
     _artifact("noniid-summary", text, f"Version {version.id}: {version.status}")
     if version.status == "unchanged":
-        get_run_logger().info("Nothing has changed since version %s, so nothing was written.", version.id)
+        get_run_logger().info("Nothing has changed since version %s, so none was published.", version.id)
         return
     get_run_logger().info("Version %s is %s: %s", version.id, version.status, printable(str(version.location)))
     emit_event(

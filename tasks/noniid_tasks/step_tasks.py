@@ -1,4 +1,4 @@
-"""One task for each function of noniid_lib.steps. Each adds only retries, a cache or artifacts."""
+"""One task for each step of a run. Each adds only retries, a cache or artifacts."""
 
 import base64
 from contextlib import AbstractContextManager, nullcontext
@@ -11,6 +11,7 @@ from prefect.serializers import JSONSerializer
 from prefect.utilities.annotations import opaque
 
 from noniid_lib import progress, steps
+from noniid_lib.api import run_exports
 from noniid_lib.arrays import Floats
 from noniid_lib.counts.plan import Plan
 from noniid_lib.lake.lineage import Lineage
@@ -27,6 +28,9 @@ count = step("count", io=True)(steps.count)
 build = step("build")(steps.build)
 assign = step("assign", io=True)(steps.assign)
 publish = step("publish", io=True)(steps.publish)
+check_exports = step("check exports", io=True)(run_exports.check_exports)
+prepare_exports = step("prepare exports", io=True)(run_exports.prepare_exports)
+export = step("export", io=True)(run_exports.finish_exports)
 
 
 @step("open", io=True)

@@ -1,0 +1,55 @@
+"""The version that a split.json describes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+
+from noniid_lib.api.published import ShownVersion
+from noniid_lib.arrow import take, to_arrow, to_numpy, without_views
+from noniid_lib.errors import RequestError, quote
+from noniid_lib.exports.split_file import read_split_file
+from noniid_lib.lake.side_tables import counts_table
+from noniid_lib.places import TRAIN, Places, RowIndex
+from noniid_lib.storage.location import Location
+from noniid_lib.write.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class SplitFileVersion(ShownVersion):
+    """A version that is known only from a split.json. What a lake's side tables would tell comes from its source."""
+
+    assignment: Places = field(repr=False, compare=False)
+    tables: dict[str, pa.Table] = field(default_factory=dict, repr=False, compare=False)
+
+    @classmethod
+    def at(cls, location: Location, version: str | None) -> SplitFileVersion:
+        manifest, places = read_split_file(location)
+        if version is not None and not manifest.version.startswith(version.lower()):
+            raise RequestError(f"{quote(location)} is version {manifest.version}, not {quote(version)}.")
+        return cls(manifest.version, location, manifest, places)
+
+    def places(self) -> Places:
+        return self.assignment
+
+    @cached_property
+    def count_table(self) -> pa.Table:
+        return self.tables["counts"]
+
+    def shard_ids(self, device: int | None, split: str) -> list[pa.ChunkedArray]:
+        ids, index = self._ids_in_order
+        return take(ids, index.rows(device, split)).columns
+
+    @cached_property
+    def _ids_in_order(self) -> tuple[pa.Table, RowIndex]:
+        ids = self.tables["ids"]
+        places = self.assignment[to_numpy(self.tables["rows"]["row"])]
+        return ids.cast(without_views(ids.schema)), self._index(places, {TRAIN: len(ids)})
+
+    def learn(self, outcome: Outcome) -> None:
+        keys = outcome.keys
+        self.tables["counts"] = counts_table(outcome.sorted_counts, keys.classes.values)
+        if keys.ids is not None and keys.row is not None:
+            self.tables.update(ids=keys.ids.to_arrow(), rows=pa.table({"row": to_arrow(keys.row)}))

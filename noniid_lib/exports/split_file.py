@@ -1,0 +1,124 @@
+"""OUT/split.json: a version's source, recipe and positions as plain JSON, and reading it back."""
+
+import json
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from noniid_lib.arrays import Ints, run_starts
+from noniid_lib.errors import DamagedError, RequestError, quote
+from noniid_lib.exports.draft import Draft
+from noniid_lib.lake.identity import check_identity
+from noniid_lib.lake.layout import LATEST_JSON, MANIFEST
+from noniid_lib.lake.manifest import Manifest
+from noniid_lib.places import NOWHERE, SERVER, TRAIN, Places
+from noniid_lib.source.interface import check_rows
+from noniid_lib.storage.location import Location
+
+SPLIT_FILE = "split.json"
+MAX_POSITIONS = 50_000_000
+"""Reading JSON takes about 50 bytes of memory for each."""
+
+_FORMAT = 1
+_MAX_BYTES = 2**30
+_WHOLE_SPLIT = "all"
+_OF_A_LAKE = (MANIFEST, LATEST_JSON)
+
+
+def write(draft: Draft) -> None:
+    manifest, shards = draft.manifest, draft.shards
+    if (positions := sum(skew.rows for skew in manifest.splits.values())) > MAX_POSITIONS:
+        raise RequestError(
+            f"{SPLIT_FILE} would hold {positions:,} positions, and the limit is {MAX_POSITIONS:,}. Hand on the "
+            "version's manifest.json and assignment.parquet, from which `noniid replay` rebuilds it."
+        )
+    if not manifest.recipe.source:
+        draft.note("The version was made from a table in memory, so its positions are all that can be used.")
+    record = manifest.model_dump(mode="json", exclude={"files", "recipe"}, exclude_none=True)
+    head = {
+        "noniid_split": _FORMAT,
+        "source": manifest.recipe.with_source().get("source"),
+        "source_digest": record.pop("source_digest"),
+        "recipe": manifest.recipe.record(),
+        "positions_in": {split: _origin(manifest, split) for split in manifest.splits},
+        "manifest": record,
+    }
+    indices: dict[str, dict[str, Ints]] = {split: {} for split in shards.splits}
+    for split, device in draft.each_shard():
+        indices[split][_WHOLE_SPLIT if device is None else str(device)] = shards.indices(device, split)
+    with draft.path(SPLIT_FILE).open("w", encoding="utf-8", newline="\n") as file:
+        file.write("{\n")
+        file.writelines(f"  {json.dumps(key)}: {json.dumps(value)},\n" for key, value in head.items())
+        if (fold := shards.version.places().fold) is not None:
+            file.write(f'  "folds": {_lines({device: fold[rows] for device, rows in indices[TRAIN].items()}, 2)},\n')
+        splits = ",\n".join(f"    {json.dumps(split)}: {_lines(own, 4)}" for split, own in indices.items())
+        file.write(f'  "indices": {{\n{splits}\n  }}\n}}\n')
+
+
+def _lines(shards: dict[str, Ints], indent: int) -> str:
+    """A line for each shard, where `indent=` would take one for each number."""
+    margin = " " * indent
+    lines = (f'{margin}  "{name}": {json.dumps(own.tolist(), separators=(",", ":"))}' for name, own in shards.items())
+    return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
+
+
+def _origin(manifest: Manifest, split: str) -> str:
+    """The split of the source that a split's rows came from."""
+    return split if split in manifest.source_rows else TRAIN
+
+
+def is_split_file(location: Location) -> bool:
+    """It may have been renamed, but not to one of a lake's own names."""
+    return location.name.lower().endswith(".json") and location.name not in _OF_A_LAKE and bool(location.entry())
+
+
+def read_split_file(location: Location) -> tuple[Manifest, Places]:
+    """The version that the file describes, confirmed by its id and fingerprint."""
+    if (entry := location.entry()) and entry.size > _MAX_BYTES:
+        raise RequestError(f"{quote(location)} is over {_MAX_BYTES >> 30} GiB, the limit for a {SPLIT_FILE}.")
+    try:
+        fields = from_json(location.read())
+        if "noniid_split" not in fields:
+            raise RequestError(
+                f"{quote(location)} wasn't written by `noniid export --format indices`. To use someone else's "
+                "positions, run the scheme given."
+            )
+        if (found := fields["noniid_split"]) > _FORMAT:
+            raise RequestError(f"{quote(location)} has format {found}, and this noniid reads {_FORMAT}. Upgrade it.")
+        recipe = {"source": fields["source"], **fields["recipe"]}
+        own = {"recipe": recipe, "source_digest": fields["source_digest"], "files": {}}
+        manifest = Manifest.model_validate(fields["manifest"] | own)
+        check_identity(manifest)
+        places = _places(fields, manifest)
+        if places.fingerprint() == manifest.fingerprint:
+            return manifest, places
+    except DamagedError:
+        pass
+    except RequestError:
+        raise
+    except (ValidationError, ValueError, TypeError, LookupError, OverflowError):
+        pass
+    raise DamagedError(
+        f"{quote(location)} has been changed or damaged: only its source may be edited. Fetch it again, or use its "
+        "positions as they are with the scheme given."
+    )
+
+
+def _places(fields: dict[str, Any], manifest: Manifest) -> Places:
+    sizes = np.array([*manifest.source_rows.values()])
+    check_rows(manifest.source_rows)
+    firsts = dict(zip(manifest.source_rows, run_starts(sizes).tolist(), strict=False))
+    places = Places.nowhere(tuple(manifest.splits), int(sizes.sum()), bool(manifest.recipe.folds))
+    for number, split in enumerate(manifest.splits):
+        if len(shards := fields["indices"][split]) != (1 if split == SERVER else manifest.devices):
+            raise ValueError
+        # Under the vertical scheme all devices hold the same rows, which an assignment gives to the first.
+        for device in [NOWHERE] if split == SERVER else range(1 if manifest.device_columns else manifest.devices):
+            name = _WHOLE_SPLIT if split == SERVER else str(device)
+            rows = np.array(shards[name], np.int64) + firsts[_origin(manifest, split)]
+            places.device[rows], places.split[rows] = device, number
+            if split == TRAIN and places.fold is not None:
+                places.fold[rows] = fields["folds"][name]
+    return places
