@@ -17,7 +17,7 @@ from noniid_lib.assign.splits import Splits
 from noniid_lib.errors import RequestError, StaleRunError, counted, printable, quote
 from noniid_lib.exports.installing import Export, Prepared, RivalExportError, prepare, write_export
 from noniid_lib.exports.marker import MARKER
-from noniid_lib.exports.target import Target
+from noniid_lib.exports.target import ExportTarget
 from noniid_lib.lake.kept_exports import before_commit, keep_exports, kept_exports
 from noniid_lib.lake.operations import Staged
 from noniid_lib.lake.version import Version, open_version
@@ -89,7 +89,7 @@ def update_exports(dest: PathLike) -> tuple[Export, ...]:
 
 
 def _follow(
-    lake: Location, targets: list[Target], version: Version, source: Any, ready: dict[str, Prepared]
+    lake: Location, targets: list[ExportTarget], version: Version, source: Any, ready: dict[str, Prepared]
 ) -> tuple[Export, ...]:
     """Export the version, and then any that has been published meanwhile, lest a slow run undo a newer one's work."""
     while True:
@@ -100,21 +100,21 @@ def _follow(
         version, source = latest, None
 
 
-def _install(shards: Shards, target: Target, prepared: Prepared | None) -> Export:
+def _install(shards: Shards, target: ExportTarget, prepared: Prepared | None) -> Export:
     if prepared and prepared.marker.version == shards.version.id:
         with suppress(RivalExportError):
             return prepared.install()
     return write_export(shards, target)
 
 
-def _targets_of(job: Job) -> list[Target]:
+def _targets_of(job: Job) -> list[ExportTarget]:
     if not (lineage := job.lineage):
         return []
     return _targets(lineage.recipe.export or {}, lineage.lake.location, [lineage.latest or ""], lineage.recipe.source)
 
 
-def _targets(exports: Exports, lake: Location, known: Collection[str], sources: Any) -> list[Target]:
-    return [Target(name, to, lake, known, sources) for name, to in exports.items()]
+def _targets(exports: Exports, lake: Location, known: Collection[str], sources: Any) -> list[ExportTarget]:
+    return [ExportTarget(name, to, lake, known, sources) for name, to in exports.items()]
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from noniid_lib.arrow import to_arrow
 from noniid_lib.errors import DamagedError, RequestError, quote
 from noniid_lib.exports.installing import Export, write_export
 from noniid_lib.exports.split_file import is_split_file
-from noniid_lib.exports.target import Target
+from noniid_lib.exports.target import ExportTarget
 from noniid_lib.lake.kept_exports import lake_of
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.places import SERVER, TRAIN, check_device, check_shard, check_split
@@ -115,7 +115,7 @@ class Shards:
         [(format, to)] = load_exports({format: {"out": out, "features": features, "image": image}}).items()
         manifest = self.version.manifest
         known, sources = [manifest.version, manifest.parent or ""], self.source or manifest.recipe.source
-        return write_export(self, Target(format, to, lake_of(self.version), known, sources))
+        return write_export(self, ExportTarget(format, to, lake_of(self.version), known, sources))
 
     @property
     def _has_no_files(self) -> bool:
@@ -123,6 +123,11 @@ class Shards:
 
     @cached_property
     def _from_source(self) -> SourceShards:
+        if not (self.source or self.version.manifest.recipe.source):
+            raise RequestError(
+                f"version {self.version.id} was made from a table in memory, and has no shard files here, as under "
+                "output: assignment. indices(device, split) gives a shard's positions in that table."
+            )
         with recall(self.version, self.source) as outcome:
             if isinstance(self.version, SplitFileVersion):
                 self.version.learn(outcome)

@@ -44,12 +44,15 @@ class SplitFileVersion(ShownVersion):
 
     @cached_property
     def _ids_in_order(self) -> tuple[pa.Table, RowIndex]:
-        ids = self.tables["ids"]
-        places = self.assignment[to_numpy(self.tables["rows"]["row"])]
+        ids, rows = self.tables["ids"], self.tables.get("rows")
+        places = self.assignment if rows is None else self.assignment[to_numpy(rows["row"])]
         return ids.cast(without_views(ids.schema)), self._index(places, {TRAIN: len(ids)})
 
     def learn(self, outcome: Outcome) -> None:
+        """Take the labels and the ids from the source."""
         keys = outcome.keys
         self.tables["counts"] = counts_table(outcome.sorted_counts, keys.classes.values)
+        if keys.ids is not None:
+            self.tables["ids"] = keys.ids.to_arrow()
         if keys.ids is not None and keys.row is not None:
-            self.tables.update(ids=keys.ids.to_arrow(), rows=pa.table({"row": to_arrow(keys.row)}))
+            self.tables["rows"] = pa.table({"row": to_arrow(keys.row)})

@@ -9,6 +9,7 @@ import os
 import re
 import time
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -28,9 +29,8 @@ _CHECKPOINT_EVERY = 10
 
 def write(draft: Draft) -> None:
     with needing("delta", "the format delta"):
-        from deltalake import DeltaTable, Schema
         from deltalake.exceptions import DeltaError
-        from deltalake.transaction import AddAction, create_table_with_add_actions
+        from deltalake.transaction import AddAction
 
     key, splits = draft.manifest.partition_key, draft.shards.splits
     fields: dict[str, dict[str, pa.Field]] = {split: {} for split in splits}
@@ -50,19 +50,10 @@ def write(draft: Draft) -> None:
         copied, folder = _copy_log(draft, split), draft.folder / split
         if split not in splits and not copied:
             continue
+        if split not in splits:
+            draft.note(f"This version has no split {quote(split)}, so that table is now empty.")
         try:
-            if split in splits:
-                own, keys = fields[split], [] if split == SERVER else [key]
-                columns = [*(own[name] for name in own if name != VERSION_COLUMN), own[VERSION_COLUMN]]
-                schema = Schema.from_arrow(pa.schema([*columns, *((name, pa.int32()) for name in keys)]))
-            else:
-                old = DeltaTable(folder)
-                schema, keys = old.schema(), old.metadata().partition_columns
-                draft.note(f"This version has no split {quote(split)}, so that table is now empty.")
-            folder.mkdir(parents=True, exist_ok=True)
-            create_table_with_add_actions(str(folder), schema, files.get(split, []), "overwrite", keys)
-            if (committed := DeltaTable(folder)).version() % _CHECKPOINT_EVERY == _CHECKPOINT_EVERY - 1:
-                committed.create_checkpoint()
+            _commit(folder, fields.get(split), [] if split == SERVER else [key], files.get(split, []), bool(copied))
         except DeltaError as error:
             raise RequestError(
                 f"deltalake can't commit to {quote(draft.out / split)}: {printable(str(error))}. Export to another "
@@ -73,6 +64,31 @@ def write(draft: Draft) -> None:
                 file.unlink()
             else:
                 draft.last.append(f"{split}/{_LOG}/{file.name}")
+
+
+def _commit(folder: Path, fields: dict[str, pa.Field] | None, keys: list[str], files: list[Any], exists: bool) -> None:
+    """Make these files the table's rows. Without fields, it keeps its columns."""
+    from deltalake import DeltaTable, Schema
+    from deltalake.exceptions import DeltaError
+    from deltalake.transaction import create_table_with_add_actions
+
+    old = DeltaTable(folder) if exists else None
+    settings = old.metadata().configuration if old else {}
+    if settings.get("delta.columnMapping.mode", "none") != "none":
+        raise DeltaError("the table has been given column mapping, under which the files would read as null")
+    if fields is None:
+        assert old is not None
+        schema, keys = old.schema(), old.metadata().partition_columns
+    else:
+        columns = sorted(fields.values(), key=lambda field: field.name == VERSION_COLUMN)
+        schema = Schema.from_arrow(pa.schema([*columns, *((name, pa.int32()) for name in keys)]))
+    if old and (old.schema(), old.metadata().partition_columns) == (schema, keys):
+        old.create_write_transaction(files, "overwrite", schema, keys)
+    else:  # only this adds what new columns need to the protocol, but it gives the table a new id
+        folder.mkdir(parents=True, exist_ok=True)
+        create_table_with_add_actions(str(folder), schema, files, "overwrite", keys, configuration=settings)
+    if ((table := DeltaTable(folder)).version() + 1) % _CHECKPOINT_EVERY == 0:
+        table.create_checkpoint()
 
 
 def _table(draft: Draft, device: int | None, split: str) -> pa.Table:

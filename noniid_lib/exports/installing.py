@@ -30,7 +30,7 @@ import xxhash
 from noniid_lib.errors import StaleRunError, quote
 from noniid_lib.exports.draft import Draft, ShardReader
 from noniid_lib.exports.marker import MARKER, Marker, read_marker
-from noniid_lib.exports.target import Target
+from noniid_lib.exports.target import ExportTarget
 from noniid_lib.recipe.export_formats import FORMATS
 from noniid_lib.storage.location import Location
 from noniid_lib.threads import in_threads
@@ -65,7 +65,7 @@ class RivalExportError(StaleRunError):
 class Prepared:
     """An export whose files are made and checked. Without a draft, OUT holds them already."""
 
-    target: Target
+    target: ExportTarget
     found: Marker | None
     marker: Marker
     draft: Draft | None = None
@@ -111,7 +111,7 @@ class Prepared:
         (out / MARKER).replace(self.marker.encode(), scratch)
 
 
-def write_export(shards: ShardReader, target: Target) -> Export:
+def write_export(shards: ShardReader, target: ExportTarget) -> Export:
     """Bring the folder in step with the shards' version."""
     for _ in range(_STARTS - 1):
         with suppress(RivalExportError), prepare(shards, target) as prepared:
@@ -122,7 +122,7 @@ def write_export(shards: ShardReader, target: Target) -> Export:
 
 
 @contextmanager
-def prepare(shards: ShardReader, target: Target) -> Iterator[Prepared]:
+def prepare(shards: ShardReader, target: ExportTarget) -> Iterator[Prepared]:
     """Do all that might be refused. What isn't installed by the end is thrown away."""
     out, found = target.out, target.check(shards.splits)
     wanted = {"lake": target.lake.resolved().url, "version": shards.version.id, "options": target.to.options()}
@@ -175,6 +175,8 @@ def _checksum(file: Location) -> str:
 def _is_whole(out: Location, marker: Marker) -> bool:
     """Whether every file is there at its size and, on a disk, has its checksum."""
     sizes = out.sizes()
+    if any(path.startswith(_SCRATCH) for path in sizes):
+        return False  # a killed export has left it, and only one that changes the marker may clear it
     if any(sizes.get(path) != size for path, (size, _) in marker.files.items()):
         return False
     with suppress(FileNotFoundError):

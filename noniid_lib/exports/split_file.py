@@ -98,7 +98,7 @@ def read_split_file(location: Location) -> tuple[Manifest, Places]:
         pass
     except RequestError:
         raise
-    except (ValidationError, ValueError, TypeError, LookupError, OverflowError):
+    except (ValidationError, ValueError, TypeError, LookupError, AttributeError, OverflowError):
         pass
     raise DamagedError(
         f"{quote(location)} has been changed or damaged: only its source may be edited. Fetch it again, or use its "
@@ -112,7 +112,9 @@ def _places(fields: dict[str, Any], manifest: Manifest) -> Places:
     firsts = dict(zip(manifest.source_rows, run_starts(sizes).tolist(), strict=False))
     places = Places.nowhere(tuple(manifest.splits), int(sizes.sum()), bool(manifest.recipe.folds))
     for number, split in enumerate(manifest.splits):
-        if len(shards := fields["indices"][split]) != (1 if split == SERVER else manifest.devices):
+        shards = fields["indices"][split]
+        size = len(shards), sum(map(len, shards.values()))  # the fingerprint doesn't see a position that is repeated
+        if size != (1 if split == SERVER else manifest.devices, manifest.splits[split].rows):
             raise ValueError
         # Under the vertical scheme all devices hold the same rows, which an assignment gives to the first.
         for device in [NOWHERE] if split == SERVER else range(1 if manifest.device_columns else manifest.devices):

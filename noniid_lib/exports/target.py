@@ -22,7 +22,7 @@ from noniid_lib.storage.store import LINK, folders_of
 
 
 @dataclass(frozen=True)
-class Target:
+class ExportTarget:
     format: str
     to: ExportTo
     lake: Location
