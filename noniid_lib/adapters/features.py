@@ -96,12 +96,17 @@ def label_array(
         if numbers.null_count and pc.any(pc.equal(all_labels().cast(pa.int64()), UNLABELLED)).as_py():
             raise RequestError("-1 is a class, so it can't stand for unlabelled rows too. Drop them in a transform.")
     else:
-        classes = pc.unique(plain_values(all_labels()).drop_null()).sort()
-        numbers = pc.index_in(column, classes).cast(pa.int64())
+        numbers = class_positions(column, plain_values(all_labels()), class_numbers)
         if numbers.null_count > column.null_count:
             raise RequestError(
                 "the transform made a label that is none of the version's classes. Have it give numbers."
             )
-        if class_numbers is not None:
-            numbers = pc.take(to_arrow(np.array(class_numbers, np.int64)), numbers)
     return numbers.fill_null(UNLABELLED).to_numpy()
+
+
+def class_positions(
+    column: pa.ChunkedArray, all_labels: pa.ChunkedArray, class_numbers: Sequence[int] | None
+) -> pa.ChunkedArray:
+    """Each label's position in the manifest's classes, or null if it is none of them."""
+    numbers = pc.index_in(column, pc.unique(all_labels.drop_null()).sort()).cast(pa.int64())
+    return numbers if class_numbers is None else pc.take(to_arrow(np.array(class_numbers, np.int64)), numbers)

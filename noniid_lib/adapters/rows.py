@@ -95,7 +95,7 @@ class Rows:
         By default x is the one column of images, or else every column but the label and the keys.
         `image` brings images to one form, such as {"mode": "L", "size": 224}.
         """
-        x, y = self.arrays(features, image)
+        x, y = self.x(features, image), self._y()
         return np.require(x[:], requirements="W"), y
 
     def to_torch(
@@ -104,15 +104,14 @@ class Rows:
         """A dataset of (x, y), or of (x,) without a label. `augment` is applied to each x as it is fetched."""
         from noniid_lib.adapters.torch_dataset import TorchDataset
 
-        return TorchDataset(*self.arrays(features, image), augment)
+        return TorchDataset(self.x(features, image), self._y(), augment)
 
-    def arrays(self, features: Names | None, image: ImageFormLike) -> tuple[Array | Images, Array | None]:
-        """x and y, with images not yet decoded."""
+    def x(self, features: Names | None, image: ImageFormLike) -> Array | Images:
+        """With images not yet decoded."""
         columns = self.shard.x_columns(self.table, features)
-        return feature_array(columns, self.shard.other_media, image_form(image)), self.labels()
+        return feature_array(columns, self.shard.other_media, image_form(image))
 
-    def labels(self) -> Array | None:
-        """y alone."""
+    def _y(self) -> Array | None:
         if (y := self.shard.label(self.table)) is None:
             return None
         summary = self.shard.summary

@@ -23,4 +23,8 @@ FORMATS = {
     "jsonl": ExportFormat("json_lines", r"SPLIT/[^/]+\.jsonl", ("features",)),
     "delta": ExportFormat("delta_tables", r"SPLIT/.*", ("features", "image"), has_log=True),
     "indices": ExportFormat("split_file", r"split\.json"),
+    "pfllib": ExportFormat("pfllib", r"(?:train|test)/\d+\.npz", ("features", "image")),
+    "fl-bench": ExportFormat("fl_bench", r"partition\.pkl|args\.json", ("features", "image")),
+    "nvflare": ExportFormat("nvflare", r"site-\d+\.npy"),
+    "leaf": ExportFormat("leaf", r"(?:train|test|val)/[^/]*\.json", ("features", "image")),
 }
