@@ -70,7 +70,8 @@ class Samples:
         self.are_images = isinstance(x, Images)
         x = x[:]
         self._check(x, names)
-        if others := [name for name in rows.shard.features(rows.table) if name not in names]:
+        others = [name for name in rows.shard.features(rows.table) if name not in names]
+        if others and not self.draft.to.features:
             self.draft.note(f"x is {listing(names)}, without {listing(others)}.")
         return x, class_numbers(rows)
 
