@@ -21,7 +21,7 @@ class ExportFormat:
 FORMATS = {
     "flower": ExportFormat("flower_folders", r"SPLIT/partition_\d+/(state\.json|data-.*)", ("features", "image")),
     "jsonl": ExportFormat("json_lines", r"SPLIT/[^/]+\.jsonl", ("features",)),
-    "delta": ExportFormat("delta_tables", r"SPLIT/.*", ("features", "image"), has_log=True),
+    "delta": ExportFormat("delta_commits", r"SPLIT/.*", ("features", "image"), has_log=True),
     "indices": ExportFormat("split_file", r"split\.json"),
     "pfllib": ExportFormat("pfllib", r"(?:train|test)/\d+\.npz", ("features", "image")),
     "fl-bench": ExportFormat("fl_bench", r"partition\.pkl|args\.json", ("features", "image")),
