@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from noniid_lib.exports.installing import Export
 from noniid_lib.lake.operations import Status
 from noniid_lib.lake.version import Version
+
+if TYPE_CHECKING:
+    from noniid_lib.exports.installing import Export
 
 
 @dataclass(frozen=True)

@@ -5,32 +5,30 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from noniid_lib.adapters.rows import Rows
-from noniid_lib.adapters.shard import Names, Transform
 from noniid_lib.api.published import Published as Published
 from noniid_lib.api.published import ShownVersion
-from noniid_lib.api.replaying import recall
-from noniid_lib.api.source_shards import SourceShards
 from noniid_lib.api.split_version import SplitFileVersion
 from noniid_lib.arrays import Ints
-from noniid_lib.arrow import to_arrow
 from noniid_lib.errors import DamagedError, RequestError, quote
-from noniid_lib.exports.installing import Export, write_export
-from noniid_lib.exports.split_file import is_split_file
-from noniid_lib.exports.target import ExportTarget
-from noniid_lib.lake.kept_exports import lake_of
+from noniid_lib.lake.kept_exports import is_split_file, lake_of
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.places import SERVER, TRAIN, check_device, check_shard, check_split
 from noniid_lib.recipe.image_form import ImageFormLike
 from noniid_lib.recipe.load import load_exports, load_source
 from noniid_lib.storage.location import Location, PathLike
 from noniid_lib.threads import in_threads
+
+if TYPE_CHECKING:  # these load polars, which reading a device doesn't need
+    from noniid_lib.adapters.rows import Rows
+    from noniid_lib.adapters.shard import Names, Transform
+    from noniid_lib.api.source_shards import SourceShards
+    from noniid_lib.exports.installing import Export
 
 
 @dataclass(frozen=True)
@@ -74,6 +72,8 @@ class Shards:
 
         Under the vertical scheme, a device's rows are null in the columns of other devices.
         """
+        from noniid_lib.arrow import to_arrow
+
         check_split(split, self.splits)
         key = self.version.manifest.partition_key
         if self._has_no_files:
@@ -100,6 +100,8 @@ class Shards:
 
     def rows(self, device: int | None = None, split: str = TRAIN, *, transform: Transform | None = None) -> Rows:
         """One device's rows, or else the whole split's, for polars, pandas, NumPy, Hugging Face or PyTorch."""
+        from noniid_lib.adapters.rows import Rows
+
         table = self.pooled(split) if device is None else self.device(device, split)
         return Rows.of(table, device, split, self.version, transform)
 
@@ -112,6 +114,9 @@ class Shards:
         self, out: PathLike, format: str, *, features: Names | None = None, image: ImageFormLike = None
     ) -> Export:
         """Write the version to a folder or bucket, in the layout that a trainer reads."""
+        from noniid_lib.exports.installing import write_export
+        from noniid_lib.exports.target import ExportTarget
+
         [(format, to)] = load_exports({format: {"out": out, "features": features, "image": image}}).items()
         manifest = self.version.manifest
         known, sources = [manifest.version, manifest.parent or ""], self.source or manifest.recipe.source
@@ -123,6 +128,9 @@ class Shards:
 
     @cached_property
     def _from_source(self) -> SourceShards:
+        from noniid_lib.api.replaying import recall
+        from noniid_lib.api.source_shards import SourceShards
+
         if not (self.source or self.version.manifest.recipe.source):
             raise RequestError(
                 f"version {self.version.id} was made from a table in memory, and has no shard files here, as under "

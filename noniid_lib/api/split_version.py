@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from noniid_lib.api.published import ShownVersion
 from noniid_lib.arrow import take, to_arrow, to_numpy, without_views
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.exports.split_file import read_split_file
-from noniid_lib.lake.side_tables import counts_table
 from noniid_lib.places import TRAIN, Places, RowIndex
 from noniid_lib.storage.location import Location
-from noniid_lib.write.outcome import Outcome
+
+if TYPE_CHECKING:
+    from noniid_lib.write.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class SplitFileVersion(ShownVersion):
 
     @classmethod
     def at(cls, location: Location, version: str | None) -> SplitFileVersion:
+        from noniid_lib.exports.split_file import read_split_file  # here, since it loads polars
+
         manifest, places = read_split_file(location)
         if version is not None and not manifest.version.startswith(version.lower()):
             raise RequestError(f"{quote(location)} is version {manifest.version}, not {quote(version)}.")
@@ -50,6 +53,8 @@ class SplitFileVersion(ShownVersion):
 
     def learn(self, outcome: Outcome) -> None:
         """Take the labels and the ids from the source."""
+        from noniid_lib.lake.side_tables import counts_table
+
         keys = outcome.keys
         self.tables["counts"] = counts_table(outcome.sorted_counts, keys.classes.values)
         if keys.ids is not None:

@@ -4,8 +4,7 @@ from typing import Any
 
 from noniid_lib.api.shards import open_shards
 from noniid_lib.exports.installing import Export
-from noniid_lib.exports.split_file import is_split_file
-from noniid_lib.lake.kept_exports import lake_of
+from noniid_lib.lake.kept_exports import is_split_file, lake_of
 from noniid_lib.recipe.exporting import ExportTo
 from noniid_lib.report.subjects import find_subjects
 from noniid_lib.storage.location import Location, PathLike

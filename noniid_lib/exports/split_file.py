@@ -11,7 +11,6 @@ from noniid_lib.arrays import Ints, run_starts
 from noniid_lib.errors import DamagedError, RequestError, quote
 from noniid_lib.exports.draft import Draft
 from noniid_lib.lake.identity import check_identity
-from noniid_lib.lake.layout import LATEST_JSON, MANIFEST
 from noniid_lib.lake.manifest import Manifest
 from noniid_lib.places import NOWHERE, SERVER, TRAIN, Places
 from noniid_lib.source.interface import check_rows
@@ -24,7 +23,6 @@ MAX_POSITIONS = 50_000_000
 _FORMAT = 1
 _MAX_BYTES = 2**30
 _WHOLE_SPLIT = "all"
-_OF_A_LAKE = (MANIFEST, LATEST_JSON)
 
 
 def write(draft: Draft) -> None:
@@ -36,13 +34,14 @@ def write(draft: Draft) -> None:
         )
     if not manifest.recipe.source:
         draft.note("The version was made from a table in memory, so its positions are all that can be used.")
-    record = manifest.model_dump(mode="json", exclude={"files", "recipe"}, exclude_none=True)
+    record = manifest.model_dump(mode="json", exclude={"recipe"}, exclude_none=True)
+    del record["files"]
     head = {
         "noniid_split": _FORMAT,
         "source": manifest.recipe.with_source().get("source"),
         "source_digest": record.pop("source_digest"),
         "recipe": manifest.recipe.record(),
-        "positions_in": {split: _origin(manifest, split) for split in manifest.splits},
+        "positions_in": {split: source_split(manifest, split) for split in manifest.splits},
         "manifest": record,
     }
     indices: dict[str, dict[str, Ints]] = {split: {} for split in shards.splits}
@@ -64,14 +63,9 @@ def _lines(shards: dict[str, Ints], indent: int) -> str:
     return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
 
 
-def _origin(manifest: Manifest, split: str) -> str:
+def source_split(manifest: Manifest, split: str) -> str:
     """The split of the source that a split's rows came from."""
     return split if split in manifest.source_rows else TRAIN
-
-
-def is_split_file(location: Location) -> bool:
-    """It may have been renamed, but not to one of a lake's own names."""
-    return location.name.lower().endswith(".json") and location.name not in _OF_A_LAKE and bool(location.entry())
 
 
 def read_split_file(location: Location) -> tuple[Manifest, Places]:
@@ -119,7 +113,7 @@ def _places(fields: dict[str, Any], manifest: Manifest) -> Places:
         # Under the vertical scheme all devices hold the same rows, which an assignment gives to the first.
         for device in [NOWHERE] if split == SERVER else range(1 if manifest.device_columns else manifest.devices):
             name = _WHOLE_SPLIT if split == SERVER else str(device)
-            rows = np.array(shards[name], np.int64) + firsts[_origin(manifest, split)]
+            rows = np.array(shards[name], np.int64) + firsts[source_split(manifest, split)]
             places.device[rows], places.split[rows] = device, number
             if split == TRAIN and places.fold is not None:
                 places.fold[rows] = fields["folds"][name]

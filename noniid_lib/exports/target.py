@@ -69,7 +69,9 @@ class ExportTarget:
         return real == self.out.resolved() or any(f"{real}/".startswith(f"{own}/") for own in self._folders(splits))
 
     def _folders(self, splits: Collection[str]) -> list[Location]:
-        return [self.out.resolved() / split for split in splits if "SPLIT" in FORMATS[self.format].reads]
+        """Some trainers have their own names for the splits."""
+        names = {*splits, "test", "val"} if "/" in FORMATS[self.format].reads else ()
+        return [self.out.resolved() / name for name in names]
 
     def _check_reach(self, splits: Collection[str]) -> None:
         if is_reserved(self.out, self.lake) or self.fills(self.lake, splits):

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from noniid_lib.errors import DamagedError, quote
-from noniid_lib.lake.layout import COMMITS, LATEST, STAGING, VERSIONS
+from noniid_lib.lake.layout import COMMITS, LATEST, LATEST_JSON, MANIFEST, STAGING, VERSIONS
 from noniid_lib.lake.operations import Lake, Staged
 from noniid_lib.lake.version import Version
 from noniid_lib.recipe.exporting import Exports
@@ -44,6 +44,12 @@ def lake_of(version: Version) -> Location:
     """A version that lies outside any lake stands for its own."""
     folder = version.location
     return folder.parent.parent if folder.parent.name == VERSIONS else folder
+
+
+def is_split_file(location: Location) -> bool:
+    """A split.json may have been renamed, but not to one of a lake's own names."""
+    name = location.name
+    return name.lower().endswith(".json") and name not in (MANIFEST, LATEST_JSON) and bool(location.entry())
 
 
 def is_reserved(folder: Location, lake: Location) -> bool:

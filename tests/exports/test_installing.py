@@ -107,6 +107,12 @@ def test_a_folder_that_the_source_or_the_lake_reaches_is_refused(tmp_path, sourc
     assert contents(tmp_path) == before
 
 
+def test_a_trainers_own_folder_may_not_be_the_source(tmp_path):
+    shards = opened(tmp_path, source=save(sample(30), tmp_path / "data/test/rows.parquet").parent, holdout=0.2)
+    with pytest.raises(RequestError, match="reaches into"):
+        shards.export(tmp_path / "data", "pfllib", features="x")
+
+
 def test_an_export_that_is_overtaken_starts_again(tmp_path, monkeypatch):
     slow, fast, out = opened(tmp_path), opened(tmp_path, scheme=iid(5)), tmp_path / "out"
     write = json_lines.write
