@@ -110,7 +110,8 @@ def _install(shards: Shards, target: ExportTarget, prepared: Prepared | None) ->
 def _targets_of(job: Job) -> list[ExportTarget]:
     if not (lineage := job.lineage):
         return []
-    return _targets(lineage.recipe.export or {}, lineage.lake.location, [lineage.latest or ""], lineage.recipe.source)
+    known = [lineage.previous.id] if lineage.previous else []
+    return _targets(lineage.recipe.export or {}, lineage.lake.location, known, lineage.recipe.source)
 
 
 def _targets(exports: Exports, lake: Location, known: Collection[str], sources: Any) -> list[ExportTarget]:

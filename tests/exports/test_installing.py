@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from itertools import count
 
 import pytest
@@ -120,6 +121,7 @@ def test_an_export_that_is_overtaken_starts_again(tmp_path, monkeypatch):
     def overtaken(draft):
         write(draft)
         monkeypatch.undo()
+        monkeypatch.setattr(time, "sleep", lambda _: None)
         fast.export(out, "jsonl")
 
     monkeypatch.setattr(json_lines, "write", overtaken)
