@@ -41,7 +41,7 @@ def write(draft: Draft) -> None:
         "source": manifest.recipe.with_source().get("source"),
         "source_digest": record.pop("source_digest"),
         "recipe": manifest.recipe.record(),
-        "positions_in": {split: source_split(manifest, split) for split in manifest.splits},
+        "positions_in": {split: draft.source_split(split) for split in manifest.splits},
         "manifest": record,
     }
     indices: dict[str, dict[str, Ints]] = {split: {} for split in shards.splits}
@@ -61,11 +61,6 @@ def _lines(shards: dict[str, Ints], indent: int) -> str:
     margin = " " * indent
     lines = (f'{margin}  "{name}": {json.dumps(own.tolist(), separators=(",", ":"))}' for name, own in shards.items())
     return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
-
-
-def source_split(manifest: Manifest, split: str) -> str:
-    """The split of the source that a split's rows came from."""
-    return split if split in manifest.source_rows else TRAIN
 
 
 def read_split_file(location: Location) -> tuple[Manifest, Places]:
@@ -113,7 +108,7 @@ def _places(fields: dict[str, Any], manifest: Manifest) -> Places:
         # Under the vertical scheme all devices hold the same rows, which an assignment gives to the first.
         for device in [NOWHERE] if split == SERVER else range(1 if manifest.device_columns else manifest.devices):
             name = _WHOLE_SPLIT if split == SERVER else str(device)
-            rows = np.array(shards[name], np.int64) + firsts[source_split(manifest, split)]
+            rows = np.array(shards[name], np.int64) + firsts[fields["positions_in"][split]]
             places.device[rows], places.split[rows] = device, number
             if split == TRAIN and places.fold is not None:
                 places.fold[rows] = fields["folds"][name]

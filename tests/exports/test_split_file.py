@@ -86,6 +86,7 @@ def test_a_reader_needs_only_the_file_and_the_same_source(tmp_path, descending):
         lambda found: found["indices"]["train"]["0"].append(10**6),
         lambda found: found["indices"]["train"].update({"3": []}),
         lambda found: found["recipe"].update(seed=1),
+        lambda found: found["positions_in"].update(train="test"),
         lambda found: found.update(manifest=None),
     ],
 )
