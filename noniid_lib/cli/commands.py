@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from noniid_lib.api import difference, replaying, running
 from noniid_lib.api.audit import audit
+from noniid_lib.api.run_exports import describe_export, update_exports
 from noniid_lib.api.shards import Published
 from noniid_lib.cli.options import read_value
 from noniid_lib.errors import RequestError, counted, printable, quote
@@ -29,7 +30,10 @@ def emit(arguments: argparse.Namespace, data: Any, text: str) -> None:
 
 def emit_versions(arguments: argparse.Namespace, versions: Mapping[str, Published], more: str = "") -> None:
     """What a run published: one version under "", or a sweep's under their settings."""
-    records = {setting: {"status": version.status, **_record(version)} for setting, version in versions.items()}
+    records = {
+        setting: {"status": version.status, **_record(version), "exports": version.exports}
+        for setting, version in versions.items()
+    }
     emit(arguments, records.get("", records), running.describe_runs(versions) + more)
 
 
@@ -108,7 +112,9 @@ def versions(arguments: argparse.Namespace) -> None:
 def promote(arguments: argparse.Namespace) -> None:
     # A lake that has lost its commits starts its log again this way.
     version = Lake(Location.parse(arguments.dest)).promote(arguments.version)
-    emit(arguments, _record(version), f"Version {version.id} is the latest.")
+    exports = update_exports(arguments.dest)
+    lines = [f"Version {version.id} is the latest.", *map(describe_export, exports)]
+    emit(arguments, {**_record(version), "exports": exports}, "\n".join(lines))
 
 
 def prune(arguments: argparse.Namespace) -> None:
