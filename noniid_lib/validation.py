@@ -51,7 +51,7 @@ def _key_path(fault: ErrorDetails, given: Any) -> KeyPath:
         is_tag = isinstance(given, dict) and step == given.get("kind") and position < len(fault["loc"])
         if is_tag and step not in given:
             continue
-        if (isinstance(given, dict) and step in given) or (isinstance(given, list | tuple) and isinstance(step, int)):
+        if step in (given if isinstance(given, dict) else range(len(given)) if isinstance(given, list | tuple) else ()):
             path.append(step)
             given = given[step]  # type: ignore[index]
     if fault["type"] == "missing":

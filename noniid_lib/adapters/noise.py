@@ -8,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from noniid_lib.adapters.features import Array, column_array, holds_byte_pixels, is_numeric
+from noniid_lib.adapters.images import Images
 from noniid_lib.adapters.shard import Names, Shard
 from noniid_lib.arrow import to_arrow
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.id_hashes import hash_ids
 from noniid_lib.randomness import Hashes, fill_normal
+from noniid_lib.recipe.image_form import ImageFormLike, image_form
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,11 @@ class FeatureNoise:
     sigma: float
     features: Names | None = None
     seed: int = 0
+    image: ImageFormLike = None
+    """The form that images are brought to first."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "image", image_form(self.image))
         if not (isinstance(self.sigma, int | float | np.number) and 0 <= self.sigma < math.inf):
             raise RequestError(f"sigma must be a number from 0 up, not {quote(self.sigma)}.")
 
@@ -37,7 +42,7 @@ class FeatureNoise:
         deviation = float(self.sigma) * (shard.device or 0) / max(devices - 1, 1)
         rows = _row_hashes(table, shard) if deviation else None
         for name, column in shard.features(table, self.features).items():
-            values = column_array(name, column)
+            values = column_array(name, column, shard.other_media, image_form(self.image))
             if not is_numeric(values) and self.features is None:
                 continue
             if not is_numeric(values):
@@ -50,7 +55,7 @@ class FeatureNoise:
             if rows is not None:
                 matrix = noisy.reshape(len(noisy), math.prod(noisy.shape[1:]))
                 fill_normal(matrix, rows, self.seed, f"noise:{shard.device}:{name}")
-                noisy *= deviation * (255 if holds_byte_pixels(column.type) else 1)
+                noisy *= deviation * (255 if holds_byte_pixels(column.type) and not isinstance(values, Images) else 1)
             noisy += clean
             table = _with_column(table, name, noisy)
         return table
