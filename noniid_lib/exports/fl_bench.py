@@ -57,6 +57,7 @@ def write(draft: Draft) -> None:
         ],
     }
     draft.path("partition.pkl").write_bytes(pickle.dumps(partition, protocol=4))
+    draft.last.append("partition.pkl")
     draft.path("args.json").write_text(json.dumps({"split": "sample", "client_num": len(clients), **arguments}) + "\n")
 
 

@@ -19,11 +19,13 @@ def write(draft: Draft) -> None:
     devices = choose_clients(draft, "LEAF", splits, splits[1:])
     samples = Samples(draft, "LEAF", takes_text=True)
     samples.check_labels(devices, splits)
+    digits = len(str(len(devices) - 1))  # LEAF sorts users as text
     for split, client, device in each_client(draft, devices, splits):
         x, y = samples.read(device, split)
         if samples.are_images:
             x = x.astype(np.float64).round(6)  # enough for 16 bits, in half the text
         flat = x.reshape(len(x), -1) if is_numeric(x) else x
-        user = f"f_{client:0{len(str(len(devices) - 1))}}"  # LEAF sorts users as text
+        user = f"f_{client:0{digits}}"
         record = {"users": [user], "num_samples": [len(y)], "user_data": {user: {"x": flat.tolist(), "y": y.tolist()}}}
         draft.path(f"{folders[split]}/{user}.json").write_text(json.dumps(record, separators=(",", ":")))
+    draft.last.append(f"train/f_{0:0{digits}}.json")  # LEAF stops unless both splits have the same users

@@ -19,3 +19,4 @@ def write(draft: Draft) -> None:
         )
     for _, client, device in each_client(draft, devices, [TRAIN]):
         np.save(draft.path(f"site-{client + 1}.npy"), draft.shards.indices(device, TRAIN).astype(np.int64))
+    draft.last.append("site-1.npy")

@@ -27,6 +27,7 @@ def write(draft: Draft) -> None:
     for split, client, device in each_client(draft, devices, splits):
         x, y = samples.read(device, split)
         _save(draft.path(f"{split}/{client}.npz"), {"x": _as_read(x, samples.are_images, name), "y": _portable(y)})
+    draft.last.append("train/0.npz")
     classes = len(draft.manifest.classes)
     draft.path("config.json").write_text(json.dumps({"num_clients": len(devices), "num_classes": classes}) + "\n")
     draft.note(f"Give PFLlib's main.py -nc {len(devices)} -ncl {classes}.")
