@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from noniid_lib.api.flower import FlowerPartitioner as FlowerPartitioner
     from noniid_lib.api.in_memory import Partition as Partition
     from noniid_lib.api.in_memory import partition as partition
+    from noniid_lib.api.published import Published as Published
     from noniid_lib.api.replaying import replay as replay
     from noniid_lib.api.running import run as run
-    from noniid_lib.api.shards import Published as Published
     from noniid_lib.api.shards import Shards as Shards
     from noniid_lib.api.shards import open_shards as open_shards
     from noniid_lib.counts.plan import Demand as Demand
@@ -27,9 +27,11 @@ if TYPE_CHECKING:
     from noniid_lib.errors import InfeasibleError as InfeasibleError
     from noniid_lib.errors import RequestError as RequestError
     from noniid_lib.errors import StaleRunError as StaleRunError
+    from noniid_lib.exports.installing import Export as Export
     from noniid_lib.lake.manifest import Manifest as Manifest
     from noniid_lib.lake.manifest import Summary as Summary
     from noniid_lib.lake.version import Version as Version
+    from noniid_lib.recipe.image_form import ImageForm as ImageForm
     from noniid_lib.recipe.model import Recipe as Recipe
     from noniid_lib.report.pages import report as report
     from noniid_lib.report.plotting import plot as plot
@@ -68,8 +70,10 @@ _MODULES = {
     "counts.plan": "Demand Plan",
     "counts.table": "Table",
     "errors": "DamagedError GoneError InfeasibleError RequestError StaleRunError",
+    "exports.installing": "Export",
     "lake.manifest": "Manifest Summary",
     "lake.version": "Version",
+    "recipe.image_form": "ImageForm",
     "recipe.model": "Recipe",
     "report.pages": "report",
     "report.plotting": "plot",

@@ -53,7 +53,7 @@ def _key_path(fault: ErrorDetails, given: Any) -> KeyPath:
             continue
         if step in (given if isinstance(given, dict) else range(len(given)) if isinstance(given, list | tuple) else ()):
             path.append(step)
-            given = given[step]  # type: ignore[index]
+            given = given[step]
     if fault["type"] == "missing":
         path.append(fault["loc"][-1])
     if fault["type"] == "unknown_key":

@@ -9,8 +9,8 @@ from noniid_tasks.artifacts import report_run, report_sweep
 from prefect import flow
 from prefect.runtime import deployment
 
+from noniid_lib.api.published import Published
 from noniid_lib.api.run_exports import PreparedExports
-from noniid_lib.api.shards import Published
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.lake.operations import Staged
 from noniid_lib.recipe.load import load_recipe

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from noniid_lib import steps
-from noniid_lib.api.shards import Published
+from noniid_lib.api.published import Published
 from noniid_lib.arrays import Ints
 from noniid_lib.errors import RequestError
 from noniid_lib.lake.manifest import Summary

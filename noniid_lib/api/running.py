@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, TypeVar, overload
 
 from noniid_lib import steps
+from noniid_lib.api.published import Published
 from noniid_lib.api.run_exports import check_exports, describe_export, finish_exports, prepare_exports
-from noniid_lib.api.shards import Published
 from noniid_lib.errors import printable
 from noniid_lib.lake.operations import Staged
 from noniid_lib.recipe.load import RecipeLike, load_recipe

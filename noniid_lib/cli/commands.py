@@ -9,8 +9,8 @@ from pydantic_core import to_jsonable_python
 
 from noniid_lib.api import difference, replaying, running
 from noniid_lib.api.audit import audit
+from noniid_lib.api.published import Published
 from noniid_lib.api.run_exports import describe_export, update_exports
-from noniid_lib.api.shards import Published
 from noniid_lib.cli.options import read_value
 from noniid_lib.errors import RequestError, counted, printable, quote
 from noniid_lib.lake.operations import Lake

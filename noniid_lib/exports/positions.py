@@ -37,7 +37,7 @@ CIFAR100 = KnownDataset(
 
 def source_of(draft: Draft, split: str) -> str:
     """The named source that a split's positions are in."""
-    return split if split in draft.manifest.source_rows else TRAIN
+    return draft.manifest.source_of(split)
 
 
 def check_order(draft: Draft, known: KnownDataset, with_test: bool, way_out: str) -> None:

@@ -86,7 +86,9 @@ class Method(Settings):
     """
 
     read: NotPlacing[Read | None] = Field(None, description="What a source that isn't Parquet can't say itself.")
-    label: Placing[Column | None] = Field(None, description="The column that holds each row's class.")
+    label: Placing[Column | None] = Field(
+        None, description="The column that holds each row's class, or its list of labels."
+    )
     scheme: Placing[Scheme] = Field(description="How rows are shared among devices.")
     seed: Placing[Seed] = Field(0, description="Decides every random choice.")
     min_rows: NotPlacing[PositiveCount | Annotated[dict[SplitName, Count], *_BY_SPLIT]] = Field(
@@ -258,8 +260,10 @@ class Recipe(Method):
 
     model_config = ConfigDict(defer_build=False)
 
-    source: Sources = Field(description="A Parquet file, folder, glob, list or s3:// URL; or {train: ..., test: ...}.")
-    dest: PathText = Field(description="The lake's folder or s3:// URL.")
+    source: Sources = Field(
+        description="A file, folder, glob, list, bucket URL or hf:// dataset; or {train: ..., test: ...}."
+    )
+    dest: PathText = Field(description="The lake's folder or bucket URL.")
     extend: bool | None = Field(
         None,
         description="Old rows keep their place. By default on with id_column, where a version agrees with the recipe. "

@@ -95,7 +95,7 @@ class Given(RowScheme):
 
 def _check_source(facts: Mapping[str, Any], around: Surroundings) -> None:
     """A split.json says which source its positions belong to."""
-    rows, digest = facts.get("source_rows"), facts.get("source_digest")
+    rows, digest = facts.get("manifest", {}).get("source_rows"), facts.get("source_digest")
     if rows not in (None, dict(around.source_rows)):
         raise RequestError(
             f"indices was made for a source with the rows {quote(rows)}, and this has {quote(around.source_rows)}. "

@@ -10,9 +10,9 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 from prefect.events import emit_event
 
+from noniid_lib.api.published import Published
 from noniid_lib.api.run_exports import describe_export
 from noniid_lib.api.running import describe_runs
-from noniid_lib.api.shards import Published
 from noniid_lib.errors import printable
 from noniid_lib.progress import Advance
 from noniid_lib.report.terminal import describe_version

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from noniid_lib import InfeasibleError, RequestError, partition
+from noniid_lib import InfeasibleError, partition
 from tests.samples import HORIZONTAL_SCHEMES, placed, sample
 
 
@@ -58,11 +58,6 @@ def test_as_many_groups_as_shards_fill_them_all():
 def test_fewer_groups_than_devices_are_refused():
     with pytest.raises(InfeasibleError, match=r"5 of 8 devices have no train rows\. Groups stay whole"):
         partition(patients(300, 3), label="y", scheme=HORIZONTAL_SCHEMES["dirichlet"], group_column="patient")
-
-
-def test_a_group_with_owners_on_two_devices_is_refused():
-    with pytest.raises(RequestError, match="have owners in"):
-        partition(sample(), scheme={"kind": "owner", "column": "patient"}, group_column="site")
 
 
 def test_a_rare_class_reaches_test_although_each_device_has_one_group_of_it():

@@ -101,7 +101,7 @@ def test_fl_bench_counts_on_from_train_into_test(tmp_path):
         ({"0": [0], "00": [1]}, "twice"),
         ({"99999999999": [0]}, "limit"),
         (b"[[0, 1", "can't be read"),
-        ({"indices": LISTS, "source_rows": {"train": 13}}, "made for a source with"),
+        ({"indices": LISTS, "manifest": {"source_rows": {"train": 13}}}, "made for a source with"),
     ],
 )
 def test_bad_positions_are_refused(tmp_path, given, cause):

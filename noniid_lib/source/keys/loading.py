@@ -162,7 +162,17 @@ def load_keys(
             owners = {key: Coded(one.codes[order], one.values) for key, one in owners.items()}
             numbers = {key: values[order] for key, values in numbers.items()}
     return Keys(
-        dict(source.splits), row, origin, classes, codes, ids, groups, owners, numbers, (*source.notes, *notes), label_lists
+        dict(source.splits),
+        row,
+        origin,
+        classes,
+        codes,
+        ids,
+        groups,
+        owners,
+        numbers,
+        (*source.notes, *notes),
+        label_lists,
     )
 
 
