@@ -119,7 +119,7 @@ def test_unlabelled_rows_are_kept_dropped_or_refused_and_always_reported(table):
     [
         ([0.5, 1], {}, "continuous.*bins"),
         ([np.inf, 1], {}, "continuous"),
-        ([[1], [2]], {}, "holds lists"),
+        ([[1], [2]], {"group_column": "y"}, "holds lists"),
         ([{"a": 1}], {}, 'a struct.*"y.a"'),
         ([{"abc": 1}], {"label": "y.abd"}, 'no field "abd". Did you mean "abc"'),
         ([1], {"label": "y.a"}, "not a struct"),
