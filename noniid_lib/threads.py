@@ -14,6 +14,17 @@ _FEW_ROWS = 400_000
 _MOST_THREADS = 8
 
 
+def cores() -> int:
+    """How many this process may use, which under Slurm or taskset is fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def after_fork(reset: Callable[[], None]) -> None:
+    """Call this in each forked child. Windows has no fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
+
+
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result, None, None]:
     """Yield the results in order. After an error or an interrupt, work that hasn't begun is dropped."""
     pool = ThreadPoolExecutor(threads)
@@ -27,4 +38,4 @@ def on_cores(work: Callable[[Item], Result], items: Sequence[Item], rows: int) -
     """The results of work on so many rows in all, from threads unless that is too little to pay for them."""
     if rows < _FEW_ROWS:
         return list(map(work, items))
-    return list(in_threads(work, items, min(os.cpu_count() or 1, _MOST_THREADS)))
+    return list(in_threads(work, items, min(cores(), _MOST_THREADS)))

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.storage import disk, durability, s3
+from noniid_lib.storage import bucket, disk, durability
+from noniid_lib.storage.bucket_url import SCHEMES, checked_url
 from noniid_lib.storage.store import Data, Store
+from noniid_lib.threads import cores
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,10 +32,15 @@ class Entry(NamedTuple):
     modified: float = 0.0
     """In seconds, by the store's own clock."""
 
+    def is_current(self) -> bool:
+        """Whether the file is still as it was. Times don't count: MinIO and Ceph list finer ones than a HEAD gives."""
+        now = self.location.entry()
+        return now is not None and (now.size, now.stamp) == (self.size, self.stamp)
+
 
 @dataclass(frozen=True, order=True)
 class Location:
-    """An absolute path or an s3:// URL, with no trailing slash. It holds no credentials and pickles."""
+    """An absolute path or a bucket's URL, with no trailing slash. It holds no credentials and pickles."""
 
     url: str
 
@@ -44,9 +51,9 @@ class Location:
         if "\0" in text:
             raise RequestError("a path can't hold a null character.")
         if "://" in text:
-            return cls(s3.checked_url(text))
-        if re.match("s3:/", text, re.IGNORECASE):
-            raise RequestError("an S3 URL starts with s3://. Pass it as text: a Path drops the second slash.")
+            return cls(checked_url(text))
+        if re.match(rf"({'|'.join(SCHEMES)}):[/\\]", text, re.IGNORECASE):
+            raise RequestError("a URL has two slashes, as in s3://. Pass it as text: a Path drops the second.")
         if not text:
             raise RequestError(f"a path can't be empty. The present folder is {quote('.')}.")
         return cls(os.path.abspath(os.path.expanduser(text)))
@@ -75,11 +82,15 @@ class Location:
     @property
     def io_threads(self) -> int:
         """How many reads or writes to keep going at once."""
-        return (os.cpu_count() or 1) if self.is_local else s3.CONNECTIONS
+        return cores() if self.is_local else bucket.CONNECTIONS
 
     @property
     def _store(self) -> Store:
-        return disk if self.is_local else s3
+        return disk if self.is_local else bucket
+
+    def storage_options(self) -> dict[str, str]:
+        """What deltalake or polars needs to reach this place. It holds credentials, so never log or store it."""
+        return {} if self.is_local else bucket.storage_options(self.url)
 
     def resolved(self) -> Location:
         """Where this leads, through any links."""
@@ -98,9 +109,14 @@ class Location:
         """The same files' sizes, by relative path. A symbolic link isn't followed, and has the size LINK."""
         return self._store.sizes(self.url)
 
-    def names(self) -> list[str]:
-        """The files and folders right within this folder, if there is one."""
-        return self._store.names(self.url)
+    def names(self, after: str = "") -> list[str]:
+        """The files and folders right within this folder, if there is one, in no order.
+
+        With `after`, only those later in text order. A bucket then skips the rest, but reads all beneath these.
+        """
+        if self.is_local:
+            return [name for name in disk.names(self.url) if name > after]
+        return bucket.names(self.url, after)
 
     def glob(self) -> list[Location]:
         """The files and folders that this pattern matches, sorted by name."""

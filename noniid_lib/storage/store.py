@@ -1,7 +1,8 @@
-"""What local disk and S3 both provide. Location documents each call."""
+"""What local disk and buckets both provide. Location documents each call."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
@@ -37,6 +38,11 @@ class Store(Protocol):
     def remove(self, url: str, /) -> None: ...
     def remove_files(self, folder: str, paths: Collection[str], /) -> None: ...
     def remove_tree(self, folder: str, /) -> None: ...
+
+
+def is_set(variable: str) -> bool:
+    """Whether this switch is on in the environment."""
+    return os.environ.get(variable, "").lower() in ("1", "true", "yes", "on")
 
 
 def shared_depth(paths: Iterable[Sequence[str]]) -> int:

@@ -4,14 +4,14 @@ import traceback
 import pytest
 
 from noniid_lib.errors import RequestError
-from noniid_lib.storage import s3_client
+from noniid_lib.storage import bucket_client
 from noniid_lib.storage.location import Location
 from tests.storage.s3 import FAULTS, KEY, SECRET
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(s3_client, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(bucket_client, "PAUSES", (0, 0, 0))
 
 
 def test_listing_and_removing_go_past_a_thousand_keys(s3):
@@ -19,7 +19,7 @@ def test_listing_and_removing_go_past_a_thousand_keys(s3):
 
     names = {f"device={number}" for number in range(1005)}
     for name in names:
-        s3_backends["123456789012"]["aws"].put_object(s3.bucket.name, f"t/{name}/part", b"")
+        s3_backends["123456789012"]["aws"].put_object(s3.bucket.name, f"t/{name}/part", b"1")
     folder = s3.bucket / "t"
     assert {entry.location.parent.name for entry in folder.walk()} == set(folder.names()) == names
     folder.remove_tree()
@@ -79,8 +79,8 @@ def test_credentials_come_from_a_profile(s3, monkeypatch, tmp_path):
         s3.bucket.names()
 
 
-def test_without_s3fs_the_extra_is_named(s3, monkeypatch):
-    s3_client._file_system.cache_clear()
-    monkeypatch.setitem(sys.modules, "s3fs", None)
+def test_without_obstore_the_extra_is_named(s3, monkeypatch):
+    bucket_client._client_for.cache_clear()
+    monkeypatch.setitem(sys.modules, "obstore.store", None)
     with pytest.raises(RequestError, match=r"noniid\[s3\]"):
         s3.bucket.names()

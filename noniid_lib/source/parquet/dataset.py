@@ -115,7 +115,7 @@ class ParquetSource(Source):
                 column = pl.selectors.by_name(name).as_expr()
                 column = column.cast(pl.Int16) if repetitive and _are_small(self._files, path, kind) else column
                 series = scan.select(column).collect(engine="streaming").to_series()
-                if len(series) == self.rows and all(file.entry.location.entry() == file.entry for file in self._files):
+                if len(series) == self.rows and all(file.entry.is_current() for file in self._files):
                     return series
         return self._stored_column(path, as_dictionary=False)
 

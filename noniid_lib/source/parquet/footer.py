@@ -20,7 +20,7 @@ _ENCRYPTED = "is encrypted. Decrypt it first, with the tool that wrote it."
 
 
 def check_unchanged(entry: Entry) -> None:
-    if entry.location.entry() != entry:
+    if not entry.is_current():
         raise StaleRunError(f"the source file {quote(entry.location)} changed during the run.")
 
 
