@@ -3,11 +3,12 @@
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from threading import RLock, Thread
+from threading import RLock, Thread, active_count
 
 import polars as pl
 
@@ -39,6 +40,10 @@ def check_polars_works() -> None:
 
 def _pool_has_threads() -> bool:
     """If so, the pool is only busy with another thread's work."""
+    if sys.platform != "linux":  # threads can be counted there, but not named
+        import psutil
+
+        return psutil.Process().num_threads() - active_count() >= pl.thread_pool_size()
     for thread in Path("/proc/self/task").glob("*"):
         with suppress(OSError):  # the thread has ended
             if re.fullmatch(rb"polars-\d+\n", (thread / "comm").read_bytes()):
@@ -49,7 +54,10 @@ def _pool_has_threads() -> bool:
 _STDERR = 2
 _diverting = RLock()
 # A child must inherit neither a held lock nor a diverted stderr.
-os.register_at_fork(before=_diverting.acquire, after_in_parent=_diverting.release, after_in_child=_diverting.release)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_diverting.acquire, after_in_parent=_diverting.release, after_in_child=_diverting.release
+    )
 
 
 @contextmanager

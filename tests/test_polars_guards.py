@@ -10,6 +10,8 @@ from tests.adapters.lakes import IID, published
 from tests.samples import sample
 from tests.storage.s3 import s3  # noqa: F401
 
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
+
 SCRIPT = """
 import os, signal, sys
 lake = sys.argv[1]
@@ -65,6 +67,26 @@ def test_a_child_reads_from_s3_after_its_parent_has(s3):  # noqa: F811
     lake = (s3.bucket / "lake").url
     noniid_lib.partition(sample().select("x", "y"), "y", scheme=IID).publish(lake)
     assert forked(lake, "import noniid_lib; noniid_lib.open_shards(lake).pooled()", READ) == "served"
+
+
+def test_a_child_is_told_of_a_missing_file_and_leaves_no_process_behind(s3):  # noqa: F811
+    (s3.bucket / "file").write(b"1")
+    script = """
+import multiprocessing, psutil, sys
+from noniid_lib.storage.location import Location
+bucket = Location(sys.argv[1])
+def work(_):
+    try:
+        (bucket / "missing").read()
+    except FileNotFoundError:
+        return (bucket / "file").read(), len(psutil.Process().children())
+bucket.names()
+with multiprocessing.get_context("fork").Pool(1) as daemons:
+    assert daemons.apply_async(work, [0]).get(40) == (b"1", 1)
+"""
+    # The relay shares stderr, so this returns only when it has ended too.
+    done = subprocess.run([sys.executable, "-c", script, s3.bucket.url], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it takes the threads' names")

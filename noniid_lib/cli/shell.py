@@ -44,8 +44,8 @@ def run_command(command: Callable[[], int | None]) -> int:
         signals.append(number)
         raise KeyboardInterrupt
 
-    # A termination unwinds like Ctrl-C, which clears the staging area.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    # A termination, or Windows' Ctrl-Break, unwinds like Ctrl-C, which clears what the run had written.
+    for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGTERM)):
         signal.signal(number, interrupt)
     try:
         with progress.listening(progress.bars):

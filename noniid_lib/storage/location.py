@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+_WINDOWS = os.name == "nt"
+
 PathLike = str | os.PathLike[str]
 """A path or URL. A Location, a Version and Shards all serve as one."""
 
@@ -38,11 +40,32 @@ class Entry(NamedTuple):
         return now is not None and (now.size, now.stamp) == (self.size, self.stamp)
 
 
+def with_slashes(path: str) -> str:
+    """A Windows path as a Location spells it: C:/data, C:/ or //server/share/data."""
+    path = re.sub(r"^//\?/(UNC/)?", lambda long: "//" if long[1] else "", path.replace("\\", "/"))
+    if re.match("[a-zA-Z]:", path):
+        return f"{path[0].upper()}:/{path[2:].strip('/')}"
+    return path.rstrip("/") or "/"
+
+
+def _is_url(text: str) -> bool:
+    return "://" in text and not (_WINDOWS and text[1:2] == ":")
+
+
 @dataclass(frozen=True, order=True)
 class Location:
-    """An absolute path or a bucket's URL, with no trailing slash. It holds no credentials and pickles."""
+    """An absolute path or a bucket's URL, with no trailing slash but a root's. It holds no credentials and pickles.
+
+    Its parts are joined by slashes on every system.
+    """
 
     url: str
+
+    if _WINDOWS:
+
+        def __post_init__(self) -> None:
+            if not _is_url(self.url):
+                object.__setattr__(self, "url", with_slashes(self.url))
 
     @classmethod
     def parse(cls, text: str | os.PathLike[str]) -> Location:
@@ -50,7 +73,7 @@ class Location:
         text = os.fspath(text)
         if "\0" in text:
             raise RequestError("a path can't hold a null character.")
-        if "://" in text:
+        if _is_url(text):
             return cls(checked_url(text))
         if re.match(rf"({'|'.join(SCHEMES)}):[/\\]", text, re.IGNORECASE):
             raise RequestError("a URL has two slashes, as in s3://. Pass it as text: a Path drops the second.")
@@ -65,7 +88,7 @@ class Location:
         return self.url
 
     def __truediv__(self, relative: str) -> Location:
-        return Location(f"{self.url}/{relative}")
+        return Location(f"{self.url.removesuffix('/')}/{relative}")
 
     @property
     def name(self) -> str:

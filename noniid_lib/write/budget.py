@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,21 +26,43 @@ _SEGMENT_BYTES = 16 * 1024
 _SEGMENT_COLUMNS = 6
 """Cutting a batch at a bucket costs about as much again as this many columns do."""
 _LEAST_READ = {True: 32 * 1024, False: _MB}
-"""Where a bucket would get less from a spill file, on disk and on S3, one more pass costs less than those reads."""
+"""Where a bucket would get less from a spill file, on disk and remotely, one more pass costs less than those reads."""
 _FAN_OUT = 16, 1024
 """Limits on the number of buckets that one batch is sorted into."""
 _COPIES = 4
 """Of a batch or a bucket, a thread may hold the stored bytes, the rows, the sorted rows and the result."""
 _OVERHEAD = 512 * _MB
 """Room for Parquet readers, and for what allocators retain."""
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def default_budget() -> int:
-    """A quarter of what the machine has, or of its container's limit."""
-    limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([physical, *(int(limit) for limit in limits if limit.isdigit())]) // 4
+    """A quarter of what the machine has, or of what its container or batch job may use."""
+    import psutil
+
+    return min([psutil.virtual_memory().total, *cgroup_limits()]) // 4
+
+
+def cgroup_limits(own: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")) -> Iterator[int]:
+    """The memory limits of this process's cgroup and of those above it: Slurm limits the job, not its tasks."""
+    for line in _text(own).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers:
+            top, names = mount, ["memory.max", "memory.high"]
+        elif "memory" in controllers.split(","):
+            top, names = mount / "memory", ["memory.limit_in_bytes"]
+        else:
+            continue
+        group = Path(path.lstrip("/"))
+        limits = (_text(top / level / name).strip() for level in (group, *group.parents) for name in names)
+        yield from (int(limit) for limit in limits if limit.isdigit())
+
+
+def _text(path: Path) -> str:
+    """Empty where there are no cgroups, and for the levels that a container doesn't show."""
+    try:
+        return path.read_text(errors="surrogateescape")
+    except OSError:
+        return ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,6 +35,9 @@ class Proxy(ThreadingHTTPServer):
     def calm(self):
         self.choose = lambda method, path: None
         """Called for each request. It returns one of FAULTS, or None."""
+        self.refusal = lambda request: None
+        """Called for each request, whose headers it may change. It returns a status, a code and headers, or None."""
+        self.public, self.fine_times = False, False
         self.requests, self.faults = [], Counter()
 
     def fail(self, share, seed=0):
@@ -84,8 +87,11 @@ class _Forward(BaseHTTPRequestHandler):
             return self.reset()
         proxy.requests.append((self.command, self.path))
         keys = (KEY, READ_ONLY_KEY) if self.command in ("GET", "HEAD") else (KEY,)
-        if not any(f"Credential={key}/" in self.headers.get("Authorization", "") for key in keys):
+        public = proxy.public and self.command in ("GET", "HEAD") and "Authorization" not in self.headers
+        if not public and not any(f"Credential={key}/" in self.headers.get("Authorization", "") for key in keys):
             return self.refuse(403, "AccessDenied")
+        if refusal := proxy.refusal(self):
+            return self.refuse(*refusal)
         if fault := proxy.choose(self.command, self.path):
             proxy.faults[fault] += 1
         if fault == "503":
@@ -95,17 +101,21 @@ class _Forward(BaseHTTPRequestHandler):
         if fault == "delay":
             time.sleep(0.1)
         del self.headers["Expect"]
-        status, headers, body = proxy.ask(self.command, self.path, body, dict(self.headers))
+        # moto would apply its own access rules to a request without a key.
+        signed = {"Authorization": f"AWS4-HMAC-SHA256 Credential={KEY}/0/us-east-1/s3/aws4_request"} if public else {}
+        status, headers, body = proxy.ask(self.command, self.path, body, dict(self.headers) | signed)
+        if proxy.fine_times and "list-type" in self.path:
+            body = body.replace(b".000Z<", b".123Z<")
         if fault != "lost answer":
             self.answer(status, headers, body[: len(body) // 2] if fault == "cut answer" else body)
         return self.reset() if fault in ("lost answer", "cut answer") else None
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
 
-    def refuse(self, status, code):
+    def refuse(self, status, code, *headers):
         # As real stores do, it repeats the caller's key.
         body = f"<Error><Code>{code}</Code><Message>{self.headers['Authorization']}</Message></Error>".encode()
-        self.answer(status, [("Content-Length", str(len(body)))], b"" if self.command == "HEAD" else body)
+        self.answer(status, [("Content-Length", str(len(body))), *headers], b"" if self.command == "HEAD" else body)
 
     def answer(self, status, headers, body):
         self.send_response_only(status)
@@ -116,7 +126,9 @@ class _Forward(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def reset(self):
-        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.connection.setsockopt(
+            socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("hh" if os.name == "nt" else "ii", 1, 0)
+        )
         self.connection.close()
         self.close_connection = True
 
@@ -136,14 +148,19 @@ def server():
     return proxy
 
 
+def use_settings(monkeypatch, settings):
+    """These in place of any that the developer has."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_"))]:
+        monkeypatch.delenv(name)
+    for name, value in {"AWS_EC2_METADATA_DISABLED": "true", "no_proxy": "127.0.0.1", **settings}.items():
+        monkeypatch.setenv(name, value)
+
+
 @pytest.fixture
 def s3(monkeypatch):
     """The proxy, with a new bucket's Location as `s3.bucket`."""
     proxy = server()
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    for name, value in proxy.environment.items():
-        monkeypatch.setenv(name, value)
+    use_settings(monkeypatch, proxy.environment)
     proxy.bucket = proxy.new_bucket()
     yield proxy
     proxy.calm()

@@ -18,6 +18,8 @@ _LOGS = {
     ".hoodie": ("a Hudi", re.compile(".")),
 }
 """The folder that holds a table's log, with the kind of table and how a name within the folder starts."""
+_ABOVE_ROOTS = re.compile(r"\w{2,}:/?|/|//[^/]*")
+"""What a URL has before its bucket, and a Windows path before its share."""
 
 
 def check_dest(source: Location, root: Location, dest: Location) -> None:
@@ -62,7 +64,7 @@ def check_plain_files(source: Location, root: Location, files: Collection[str]) 
 
 def _signs(root: Location, files: Collection[str]) -> list[Location]:
     """The logs of the tables that hold these files, and the assignments of the versions that do."""
-    folders = folders_of(files) - {"s3:", "s3:/"}
+    folders = {folder for folder in folders_of(files) if not _ABOVE_ROOTS.fullmatch(folder)}
     places = {f"{folder}/{name}" for folder in folders for name in (*_LOGS, ASSIGNMENT)}
     if root.is_local:
         places = set(filter(os.path.lexists, places))
