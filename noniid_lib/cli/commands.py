@@ -11,7 +11,7 @@ from noniid_lib.api import difference, replaying, running
 from noniid_lib.api.audit import audit
 from noniid_lib.api.shards import Published
 from noniid_lib.cli.options import read_value
-from noniid_lib.errors import RequestError, counted, printable, quote
+from noniid_lib.errors import RequestError, counted, printable, quote, series
 from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.places import TRAIN, check_split
@@ -35,7 +35,7 @@ def emit_versions(arguments: argparse.Namespace, versions: Mapping[str, Publishe
 
 def _record(version: Version) -> dict[str, Any]:
     """The locations, and the manifest without its list of files."""
-    manifest = version.manifest.model_dump(mode="json", exclude={"files"})
+    manifest = version.manifest.model_dump(mode="json", exclude={"listed"})
     return {"version": version.id, "location": version.location.url, "locations": version.split_locations, **manifest}
 
 
@@ -94,21 +94,49 @@ def diff(arguments: argparse.Namespace) -> None:
 
 def versions(arguments: argparse.Namespace) -> None:
     rows = [("version", "latest since (UTC)", "scheme", "seed", "devices", "train rows", "Hellinger", "parent", "")]
-    records = []
-    for age, entry in enumerate(_lake(arguments).history()):
+    records, lake = [], _lake(arguments)
+    state = lake.state()
+    for age, entry in enumerate(lake.history()):
         manifest = entry.version.manifest
+        tags = sorted(name for name, version in state.tags.items() if version == manifest.version)
         train, kind, seed = manifest.splits[TRAIN], manifest.recipe.scheme.kind, manifest.recipe.seed
         figures = f"{manifest.devices:,}", f"{train.rows:,}", f"{train.hellinger:.3f}"
-        time, mark = f"{entry.time:%Y-%m-%d %H:%M:%S}", "" if age else "latest"
+        time, mark = f"{entry.time:%Y-%m-%d %H:%M:%S}", printable(" ".join(tags if age else ["latest", *tags]))
         rows.append((manifest.version, time, kind, str(seed), *figures, manifest.parent or "", mark))
-        records.append({"latest": not age, "time": entry.time, **_record(entry.version)})
-    emit(arguments, records, align(rows))
+        records.append({"latest": not age, "time": entry.time, "tags": tags, **_record(entry.version)})
+    emit(arguments, records, align(rows) + _holds(lake))
 
 
 def promote(arguments: argparse.Namespace) -> None:
     # A lake that has lost its commits starts its log again this way.
-    version = Lake(Location.parse(arguments.dest)).promote(arguments.version)
-    emit(arguments, _record(version), f"Version {version.id} is the latest.")
+    version = (lake := Lake(Location.parse(arguments.dest))).promote(arguments.version)
+    emit(arguments, _record(version), f"Version {version.id} is the latest.{_holds(lake)}")
+
+
+def _holds(lake: Lake) -> str:
+    if not (held := sorted(set(lake.state().held.values()))):
+        return ""
+    return f"\nRuns of the recipe of version {series(held, 'or')} are held until `noniid resume DEST`."
+
+
+def resume(arguments: argparse.Namespace) -> None:
+    held = _lake(arguments).resume()
+    text = f"Runs of the recipe of version {series(held, 'or')} publish again." if held else "No recipe was held."
+    emit(arguments, held, text)
+
+
+def tag(arguments: argparse.Namespace) -> None:
+    if arguments.version is not None and (arguments.name is None or arguments.delete is not None):
+        raise RequestError("give either a VERSION and a NAME, or --delete NAME.")
+    lake, text = _lake(arguments), None
+    if arguments.delete is not None:
+        lake.untag(arguments.delete)
+        text = f"Removed the tag {quote(arguments.delete)}."
+    elif arguments.version is not None:
+        text = f"Version {lake.tag(arguments.version, arguments.name).id} has the tag {quote(arguments.name)}."
+    tags = dict(sorted(lake.state().tags.items()))
+    lines = [f"{version}  {printable(name)}" for name, version in tags.items()]
+    emit(arguments, tags, text or "\n".join(lines) or "No version has a tag.")
 
 
 def prune(arguments: argparse.Namespace) -> None:

@@ -77,12 +77,19 @@ def build_parser(schemes: Mapping[str, type[BaseScheme]]) -> Parser:
     command.add_argument("second", metavar="B", help=_VERSION)
     command = _command(commands, "versions", "List a lake's versions, newest first.")
     command.add_argument("dest", metavar="DEST")
-    command = _command(commands, "promote", "Make an earlier version the latest.")
+    command = _command(commands, "promote", "Make an earlier version the latest, and hold the recipes of later ones.")
     command.add_argument("dest", metavar="DEST")
-    command.add_argument("version", metavar="VERSION", help="Its id, or the start of it.")
+    command.add_argument("version", metavar="VERSION", help="Its tag, its id, or the start of that.")
+    command = _command(commands, "resume", "Let the recipes that promote has held publish again.")
+    command.add_argument("dest", metavar="DEST")
+    command = _command(commands, "tag", "Name a version, which is then never pruned. With only DEST, list the tags.")
+    command.add_argument("dest", metavar="DEST")
+    command.add_argument("version", metavar="VERSION", nargs="?", help="Its id, the start of that, or latest.")
+    command.add_argument("name", metavar="NAME", nargs="?")
+    command.add_argument("--delete", metavar="NAME", help="Remove this tag. Its version stays until it is pruned.")
     command = _command(commands, "prune", "Clear what killed runs left, and with --keep, old versions.")
     command.add_argument("dest", metavar="DEST")
-    command.add_argument("--keep", type=int, help="Also remove all but this many versions, of whatever lineage.")
+    command.add_argument("--keep", type=int, help="Also remove all but the tagged and this many, of any lineage.")
     command.add_argument("--dry-run", action="store_true", help="List the versions that would go, and remove nothing.")
 
     command = _command(commands, "replay", "Rebuild a version from its source and assignment.")
@@ -99,7 +106,10 @@ def _add_looking(commands: Any) -> None:
     for command in (show, report, plot):
         command.add_argument("dest", metavar="DEST", nargs="+", help="A lake, a version's own folder or a sweep's.")
         command.add_argument(
-            "--version", action="append", default=[], help="A version's id, or the start of it. Repeat to compare."
+            "--version",
+            action="append",
+            default=[],
+            help="A version's tag, id, or the start of that. Repeat to compare.",
         )
     for command in (show, plot):
         command.add_argument("--split", default="train", help="The split whose count table is drawn. Default: train.")
@@ -124,7 +134,7 @@ def _command(commands: Any, name: str, text: str, epilog: str = "") -> argparse.
 def _reader(commands: Any, name: str, text: str) -> argparse.ArgumentParser:
     command = _command(commands, name, text)
     command.add_argument("dest", metavar="DEST", help=_VERSION)
-    command.add_argument("--version", help="A version's id, or the start of it.")
+    command.add_argument("--version", help="A version's tag, id, or the start of that.")
     return command
 
 

@@ -7,6 +7,7 @@ import xxhash
 
 from noniid_lib.assign.splits import Splits
 from noniid_lib.errors import DamagedError
+from noniid_lib.lake.layout import id_of
 from noniid_lib.lake.manifest import Manifest, Summary
 from noniid_lib.recipe.model import Method
 
@@ -36,11 +37,25 @@ def version_id(request: str, summary: Summary) -> str:
     return _digest(request, summary.fingerprint, summary.parent, summary.device_columns)[:16]
 
 
+def lineage_key(summary: Summary) -> str:
+    """Versions that share it agree with the same recipes. Some that don't share it do so too."""
+    return _digest(_placing(summary.recipe), list(summary.source_rows))[:16]
+
+
+def recipe_key(method: Method) -> str:
+    """What a rollback holds: the keys that decide places, whichever version proportions_from names by now."""
+    return _digest(_placing(method) | {"proportions_from": method.proportions_from is not None})[:16]
+
+
+def _placing(method: Method) -> dict[str, Any]:
+    keys = method.placing()
+    return keys | {"id_column": sorted(keys["id_column"])}
+
+
 def _pathless(record: dict[str, Any]) -> dict[str, Any]:
-    """By now proportions_from names a version's own folder, whose name is the id."""
-    return {
-        key: value.rpartition("/")[2] if key == "proportions_from" and value else value for key, value in record.items()
-    }
+    """By now proportions_from names a version's own folder, whose name gives the id."""
+    folder = record.get("proportions_from")
+    return record | {"proportions_from": id_of(folder.rpartition("/")[2])} if folder else record
 
 
 def _digest(*parts: object) -> str:

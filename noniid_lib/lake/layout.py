@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.storage.location import Location
@@ -21,8 +21,12 @@ PLAN = "plan.parquet"
 IDS = "ids.parquet"
 GROUPS = "groups.parquet"
 OWNERS = "owners.parquet"
+FILES = "files.parquet"
+_TABLES = {COUNTS, ASSIGNMENT, PLAN, IDS, GROUPS, OWNERS, FILES}
 
 VERSION_ID = "[0-9a-f]{16}"
+FOLDER = f"{VERSION_ID}(?:-[0-9a-f]{{8}})?"
+"""A version's folder has a suffix if its id has named a folder before."""
 _SHARD = re.compile(rf"([^/]+)/(?:[^/]+=([0-9]{{1,9}})/)?part-([0-9]+)-{VERSION_ID}\.parquet")
 
 
@@ -38,6 +42,15 @@ def shard_of(path: str) -> tuple[str, int, int] | None:
     return (found[1], int(found[2] or -1), int(found[3])) if found else None
 
 
+def id_of(folder: str) -> str:
+    return folder.partition("-")[0]
+
+
+def is_own(path: str, version: str) -> bool:
+    """Whether a run gives a file of this version such a name. No other file is ever deleted."""
+    return path in _TABLES or (path.endswith(f"-{version}.parquet") and bool(_SHARD.fullmatch(path)))
+
+
 def sizes_within(folder: Location, paths: Collection[str]) -> dict[str, int]:
     """The sizes of all that a version's folder holds, provided that no link leads these paths out of it."""
     refuse_linked(folder)
@@ -45,14 +58,6 @@ def sizes_within(folder: Location, paths: Collection[str]) -> dict[str, int]:
     if links := {path for path, size in sizes.items() if size == LINK}:
         refuse_links(folder, sorted(links & {*paths, *folders_of(paths)}))
     return sizes
-
-
-def strays(paths: Iterable[str], splits: Collection[str]) -> list[str]:
-    """Of some files that a manifest doesn't list, those that a reader of a split's folder would meet."""
-    hidden = (".", "_")
-    return sorted(
-        path for path in paths if path.partition("/")[0] in splits and not path.rpartition("/")[2].startswith(hidden)
-    )
 
 
 def refuse_linked(folder: Location) -> None:
@@ -69,7 +74,7 @@ def refuse_links(folder: Location, links: list[str]) -> None:
         )
 
 
-def version_folder(lake: Location, version_id: str) -> Location:
-    if not re.fullmatch(VERSION_ID, version_id):
-        raise RequestError(f"{quote(version_id)} isn't a version id, which has 16 hexadecimal digits.")
-    return lake / f"{VERSIONS}/{version_id}"
+def version_folder(lake: Location, name: str) -> Location:
+    if not re.fullmatch(FOLDER, name):
+        raise RequestError(f"{quote(name)} isn't a version id, which has 16 hexadecimal digits.")
+    return lake / f"{VERSIONS}/{name}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -12,15 +11,14 @@ import polars as pl
 from noniid_lib.assign.pins import StoredPlaces
 from noniid_lib.errors import DamagedError, RequestError, StaleRunError, listing, quote
 from noniid_lib.lake import identity, layout
-from noniid_lib.lake.commits import walk_commits
-from noniid_lib.lake.identity import ALGORITHM, check_identity, differing_keys, request_digest
-from noniid_lib.lake.layout import version_folder
+from noniid_lib.lake.commits import Kept, State, read_head
+from noniid_lib.lake.identity import ALGORITHM, check_identity, differing_keys, recipe_key, request_digest
+from noniid_lib.lake.layout import id_of, version_folder
+from noniid_lib.lake.log import unlogged
 from noniid_lib.lake.manifest import Summary
-from noniid_lib.lake.operations import ANY, Lake, Staged, Status
-from noniid_lib.lake.pointers import pointed_commit
+from noniid_lib.lake.operations import Lake, Staged, Status
 from noniid_lib.lake.removal import check_removed
-from noniid_lib.lake.staging import runs
-from noniid_lib.lake.version import Version, open_version
+from noniid_lib.lake.version import Version, find_version, open_version
 from noniid_lib.notes import Note
 from noniid_lib.recipe.model import AnyMethod, Method, Recipe
 from noniid_lib.settings import loose_name
@@ -37,24 +35,33 @@ class Lineage:
     """With the parent's defaults."""
     lake: Lake
     request: str
-    latest: str | None
-    """The id of the latest version as the run began."""
+    latest: Kept | None
+    """The latest version as the run began."""
     previous: Version | None
     """That version, or if it is unreadable, the last before it that is not."""
     parent: Version | None
     lost: str | None
     """An unreadable version that may be the true parent. Only a run that makes that very version may publish."""
     existing: Version | None = None
-    """A whole version that answers the request already."""
+    """A whole version that answers the request already, or the latest if the recipe is held."""
+    held: str | None = None
+    """The version whose rollback keeps this recipe from publishing."""
 
     @classmethod
     def find(cls, recipe: Recipe, splits: list[str], source_digest: str) -> Lineage:
         lake = Lake(Location.parse(recipe.dest))
-        latest, commits = lake.latest_id(), walk_commits(lake.location)
-        previous = next(filter(None, (lake.readable(commit.version) for commit in commits)), None)
-        parent, lost = _find_parent(recipe, splits, lake) if recipe.may_extend else (None, None)
+        state = lake.state()
+        previous = next(filter(None, (lake.readable_in(kept.folder) for kept in state.versions)), None)
+        parent, lost = _find_parent(recipe, splits, lake, state) if recipe.may_extend else (None, None)
         recipe = _continuing(recipe, parent.manifest.recipe) if parent else recipe
-        return cls(recipe, lake, request_digest(recipe, source_digest), latest, previous, parent, lost)._answered()
+        found = cls(recipe, lake, request_digest(recipe, source_digest), state.latest, previous, parent, lost)
+        if not (held := found._held_in(state)):
+            return found._answered()
+        return replace(found, existing=open_version(lake.location), held=held)
+
+    def _held_in(self, state: State) -> str | None:
+        parent = state.kept(self.parent.id) if self.parent else None
+        return state.held.get(recipe_key(self.recipe)) or (state.held.get(parent.lineage) if parent else None)
 
     def _answered(self) -> Lineage:
         extends = self.recipe.may_extend
@@ -86,8 +93,7 @@ class Lineage:
     def check(self, summary: Summary, ids: pl.DataFrame | None) -> None:
         """Refuse a result that might move the rows of a lost version, or that removes too many."""
         if self.lost and identity.version_id(self.request, summary) != self.lost:
-            if self.lake.latest_id() != self.latest:
-                raise StaleRunError(f"another run has published to {quote(self.lake.location)} since this one began.")
+            self._check_not_overtaken(self.lake.state())
             raise DamagedError(
                 f"version {self.lost} has lost its manifest, so its rows could move. Run it again with the source and "
                 f"recipe that it was made from, promote the version to extend, or {_AFRESH}."
@@ -99,7 +105,7 @@ class Lineage:
             return
         if self.previous is None:
             raise DamagedError(
-                f"version {self.latest} has lost its manifest, so max_removed can't be checked. Run once without it."
+                f"version {self.latest.id} has lost its manifest, so max_removed can't be checked. Run once without it."
             )
         for earlier in dict.fromkeys([self.previous, self.parent or self.previous]):
             check_removed(self.recipe.max_removed, earlier, summary, ids)
@@ -117,21 +123,49 @@ class Lineage:
         return (Note("afresh", f"{why} since version {latest.id}, so rows were placed afresh.{way_out}"),)
 
     def publish(self, staged: Staged) -> tuple[Version, Status]:
-        """Commit, and then prune. A run that may extend must still have the latest version that it started from."""
-        published = self.lake.publish(staged, self.latest if self.recipe.may_extend else ANY)
-        if self.recipe.keep_versions:
+        version, status = self.commit(staged)
+        self.prune(version)
+        return version, status
+
+    def commit(self, staged: Staged, *, announce: bool = False) -> tuple[Version, Status]:
+        """Publish without pruning. A run that may extend must still have the latest version that it started from."""
+        if self.held and self.existing:
+            logging.getLogger("noniid").warning(
+                "This recipe is held, because `noniid promote` went back over its version %s and its source may still "
+                "be bad. Once the source is right, run `noniid resume DEST`.",
+                self.held,
+            )
+            return self.existing, "held"
+
+        def guard(state: State) -> None:
+            if state.latest and state.latest.id == staged.manifest.version:
+                return  # a rival that has published this very version is no conflict
+            if self._held_in(state):
+                raise StaleRunError(f"{quote(self.lake.location)} was rolled back since this run began.")
+            if self.recipe.may_extend:
+                self._check_not_overtaken(state)
+
+        return self.lake.publish(staged, guard, announce=announce)
+
+    def prune(self, published: Version) -> None:
+        """Apply keep_versions. The version is published by now, so a failure is no refusal, and the next run prunes."""
+        if self.recipe.keep_versions and not self.held:
             try:
-                self.lake.prune(self.recipe.keep_versions, spare=_lineage_heads)
-            except DamagedError as error:  # the version is published, so this is no refusal
-                logging.getLogger("noniid").warning("Old versions were not pruned: %s", error)
-        return published
+                self.lake.prune(self.recipe.keep_versions, spare=lambda state: _lineage_heads(self.lake, state))
+            except (OSError, RequestError) as error:
+                text = "Version %s was published, but old versions were not pruned: %s"
+                logging.getLogger("noniid").warning(text, published.id, error)
+
+    def _check_not_overtaken(self, state: State) -> None:
+        if state.latest != self.latest:
+            raise StaleRunError(f"another run has published to {quote(self.lake.location)} since this one began.")
 
 
 def likely_parent(recipe: Recipe) -> Version | None:
     """Before the source is read: the most recent version that the recipe would extend, or without ids the latest."""
     lake = Lake(Location.parse(recipe.dest))
-    for commit in walk_commits(lake.location):
-        if version := lake.readable(commit.version):
+    for _, version in _one_of_each_lineage(lake, lake.state()):
+        if version:
             labelled = recipe.model_copy(update={"label": recipe.label or version.manifest.recipe.label})
             if not (recipe.may_extend and disagreements(recipe, version) and disagreements(labelled, version)):
                 return version
@@ -153,9 +187,9 @@ def _same_proportions(one: str | None, other: str | None) -> bool:
     if one is None or other is None:
         return False
     new, old = Location(one), Location(other)
-    if new.name == old.name or new.parent != old.parent:
-        return new.name == old.name
-    versions = [Lake(new.parent.parent).readable(folder.name) for folder in (new, old)]
+    if (same := id_of(new.name) == id_of(old.name)) or new.parent != old.parent:
+        return same
+    versions = [Lake(new.parent.parent).readable(id_of(folder.name)) for folder in (new, old)]
     return not (versions[0] and versions[1] and disagreements(versions[0].manifest.recipe, versions[1]))
 
 
@@ -168,17 +202,18 @@ def _continuing(method: AnyMethod, earlier: Method) -> AnyMethod:
     return method.model_copy(update={"scheme": method.scheme.defaulting_like(earlier.scheme), "id_column": ids})
 
 
-def _find_parent(recipe: Recipe, splits: list[str], lake: Lake) -> tuple[Version | None, str | None]:
+def _find_parent(recipe: Recipe, splits: list[str], lake: Lake, state: State) -> tuple[Version | None, str | None]:
     """Of the versions that agree with the recipe, the one that was the latest most recently; and any lost since."""
-    pointed, lost, other_splits = pointed_commit(lake.location), None, None
-    seen: dict[str, Version | None] = {}
-    for version_id in _recent(lake, pointed or 0):
-        seen[version_id] = version = lake.readable(version_id)
+    lost, latest, other_splits = None, None, None
+    for kept, version in _one_of_each_lineage(lake, state):
+        latest = latest or version
         if version is None:
-            lost = lost or (version_id if len(seen) == 1 or _was_not_pruned(lake, version_id) else None)
+            lost = lost or (kept.id if kept == state.latest or _was_not_removed(lake, kept) else None)
         elif not disagreements(recipe, version):
+            if kept.commit < state.lost:
+                raise _lost_history(lake, "commits")
             if list(version.manifest.source_rows) == splits:
-                if pointed is None:
+                if state.reserved or not read_head(lake.location).pointed:
                     _refuse_unlogged(recipe, lake)
                 return version, lost
             other_splits = other_splits or version
@@ -188,7 +223,7 @@ def _find_parent(recipe: Recipe, splits: list[str], lake: Lake) -> tuple[Version
             f"the source has the splits {listing(splits)}, and version {other_splits.id} of this recipe had "
             f"{listing(other_splits.manifest.source_rows)}, so it can't be extended. Restore them, or {_AFRESH}."
         )
-    if recipe.extend and not lost and (latest := next(filter(None, seen.values()), None)):
+    if recipe.extend and not lost and latest:
         raise RequestError(
             f"extend can't continue version {latest.id}, which differs in {', '.join(disagreements(recipe, latest))}. "
             f"Restore its recipe, which `noniid show --json` prints, or {_AFRESH}."
@@ -196,36 +231,27 @@ def _find_parent(recipe: Recipe, splits: list[str], lake: Lake) -> tuple[Version
     return None, lost
 
 
-def _recent(lake: Lake, pointed: int) -> Iterator[str]:
-    """Each version's id once, from the latest back. Past a commit that is missing, that order isn't known."""
-    expected, seen = pointed, set()
-    for commit in walk_commits(lake.location):
-        if commit.commit < expected:
-            break
-        expected = commit.commit - 1
-        if commit.version not in seen:
-            seen.add(commit.version)
-            yield commit.version
-    if expected:
-        raise _lost_history(lake, f"commit {expected}")
+def _one_of_each_lineage(lake: Lake, state: State) -> Iterator[tuple[Kept, Version | None]]:
+    """From the latest back, each lineage's versions as far as the first that is readable."""
+    done = set()
+    for kept in state.versions:
+        if kept.lineage not in done:
+            if version := lake.readable_in(kept.folder):
+                done.add(kept.lineage)
+            yield kept, version
 
 
-def _was_not_pruned(lake: Lake, version_id: str) -> bool:
-    folder = version_folder(lake.location, version_id)
-    if any(run.version == version_id for run in runs(lake.location)) and not (folder / layout.MANIFEST).entry():
-        return False
-    return any((folder / name).entry() for name in (layout.MANIFEST, layout.IDS))
+def _was_not_removed(lake: Lake, kept: Kept) -> bool:
+    """By hand, or by a prune since the state was read."""
+    folder = version_folder(lake.location, kept.folder)
+    return any((folder / name).entry() for name in (layout.MANIFEST, layout.IDS)) and bool(lake.state().kept(kept.id))
 
 
 def _refuse_unlogged(recipe: Recipe, lake: Lake) -> None:
-    """Refuse a version of this recipe that no commit names, unless a run is about to commit it, or died first."""
-    unlogged = {name for name in (lake.location / layout.VERSIONS).names() if re.fullmatch(layout.VERSION_ID, name)}
-    if unlogged:  # read in this order, a version on its way in is in one of the two
-        unlogged -= {run.version for run in runs(lake.location)}
-        unlogged -= {commit.version for commit in walk_commits(lake.location)}
-    for version_id in sorted(unlogged):
-        if (version := lake.readable(version_id)) and not disagreements(recipe, version):
-            raise _lost_history(lake, f"the commit of version {version_id}")
+    for folder in unlogged(lake.location):
+        version = lake.readable_in(folder)
+        if version and not disagreements(recipe, version) and not lake.state().kept(version.id):
+            raise _lost_history(lake, f"the commit of version {version.id}")
 
 
 def _lost_history(lake: Lake, missing: str) -> DamagedError:
@@ -235,10 +261,16 @@ def _lost_history(lake: Lake, missing: str) -> DamagedError:
     )
 
 
-def _lineage_heads(versions: list[Version]) -> set[str]:
-    """Of versions from the latest back, the first of each lineage. Without ids, a version begins none."""
+def _lineage_heads(lake: Lake, state: State) -> set[str]:
+    """The most recent version of each lineage. Without ids, a version begins none."""
     heads: list[Version] = []
-    for version in versions:
+    for kept, readable in _one_of_each_lineage(lake, state):
+        if not (version := readable or find_version(lake.location, kept.folder)):
+            if _was_not_removed(lake, kept):
+                raise DamagedError(
+                    f"version {kept.id} has lost its manifest. Restore it, or run `noniid prune --keep N`."
+                )
+            continue
         check_identity(version.manifest)
         method, splits = version.manifest.recipe, list(version.manifest.source_rows)
         alike = (head for head in heads if list(head.manifest.source_rows) == splits)
@@ -262,5 +294,5 @@ def pin_proportions(method: AnyMethod) -> tuple[AnyMethod, Version | None]:
                 f"proportions_from names version {model.id}, whose {key} is {quote(theirs.record().get(key))}. "
                 f"Give the same {key}, or leave proportions_from out."
             )
-    folder = model.location if model.location.name == model.id else model.location / model.id
+    folder = model.location if id_of(model.location.name) == model.id else model.location / model.id
     return method.model_copy(update={"proportions_from": folder.url}), model

@@ -2,31 +2,25 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, TypeVar
 
-import xxhash
-from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, ValidationError
 from pydantic_core import from_json
-from typing_extensions import TypedDict
 
 from noniid_lib.counts.skew import Skew
 from noniid_lib.errors import DamagedError, RequestError, printable, quote
-from noniid_lib.lake.layout import VERSION_ID
+from noniid_lib.lake.file_list import MEND, NAME, PATH, FileList
+from noniid_lib.lake.file_list import FileRecord as FileRecord
+from noniid_lib.lake.layout import FILES, VERSION_ID, shard_of
 from noniid_lib.limits import MAX_DEVICES
 from noniid_lib.notes import Note
 from noniid_lib.places import TRAIN
 from noniid_lib.recipe.model import StoredRecipe
 from noniid_lib.storage.location import Location
-from noniid_lib.storage.store import Data
 
-FORMAT = 1
-
-
-class FileRecord(TypedDict):
-    rows: int
-    bytes: int
-    checksum: str
-    """XXH3-64 of the file, in hexadecimal."""
+FORMAT = 2
 
 
 class Summary(BaseModel):
@@ -73,24 +67,44 @@ class Summary(BaseModel):
 
 
 class Manifest(Summary):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     format: int = FORMAT
     version: str
     algorithm: int
     source_digest: str
     request: str
     """A digest of all that decides the partition, bar the parent. If it matches, a run has no work."""
-    files: dict[str, FileRecord]
-    """Every file of the version but the manifest, by its path within the version."""
+    listed: dict[str, FileRecord] = Field(alias="files")
+    """The files that the manifest itself lists. If files.parquet is among them, that lists the shards' files."""
+    _shards: FileList | None = None
+
+    @cached_property
+    def files(self) -> dict[str, FileRecord]:
+        """Every file of the version but the manifest, by its path within the version."""
+        if self._shards is None:
+            return self.listed
+        files = self._shards.whole() | self.listed
+        if fault := _rows_fault(self, files):
+            raise DamagedError(f"the manifest of version {self.version} is damaged ({fault}). {MEND}")
+        return files
+
+    def files_near(self, device: int) -> list[dict[str, FileRecord]] | None:
+        """Some records, with all of this device's among them. None if the manifest lists every file itself."""
+        return self._shards.near(device) if self._shards else None
+
+    def record_of(self, path: str) -> FileRecord | None:
+        near = self.files_near(shard[1]) if (shard := shard_of(path)) else None
+        return next((files[path] for files in (self.listed, *(near or ())) if path in files), None)
+
+    def within(self, folder: Location) -> "Manifest":
+        """The same, with the folder from which its list of files can be read."""
+        copy = self.model_copy()
+        copy._shards = FileList(folder, self.listed[FILES]) if FILES in self.listed else None
+        return copy
 
 
 Record = TypeVar("Record", bound=BaseModel)
-
-_NAME = r"(?!\.\.?(?:/|$))[^/\\\x00-\x1f]{1,255}"
-_PATH = re.compile(rf"(?:{_NAME}/){{0,2}}{_NAME}(?<=\.parquet)")
-
-
-def checksum(data: Data) -> str:
-    return xxhash.xxh3_64_hexdigest(data)
 
 
 def parse(model: type[Record], data: bytes, location: Location, way_out: str) -> Record:
@@ -99,7 +113,7 @@ def parse(model: type[Record], data: bytes, location: Location, way_out: str) ->
         found = fields.get("format") if isinstance(fields, dict) else None
         if isinstance(found, int) and found > FORMAT:
             raise RequestError(f"{quote(location)} has format {found}, and this noniid reads {FORMAT}. Upgrade noniid.")
-        if found == FORMAT:
+        if found in (1, FORMAT):
             return model.model_validate(fields)
         fault = "it names no format"
     except RequestError:
@@ -117,27 +131,33 @@ def read_manifest(location: Location, version_id: str | None = None) -> Manifest
     manifest = parse(Manifest, location.read(), location, way_out)
     if fault := manifest_fault(manifest, version_id):
         raise DamagedError(f"{quote(location)} is damaged ({fault}). {way_out}")
-    return manifest
+    return manifest.within(location.parent)
 
 
 def manifest_fault(manifest: Manifest, version_id: str | None) -> str | None:
-    """Names from a manifest become paths to read and to delete, so none may lead out of its version."""
+    """Names from a manifest become paths to read, so none may lead out of its version."""
     if not re.fullmatch(VERSION_ID, manifest.version) or version_id not in (None, manifest.version):
         return f"it is of version {quote(manifest.version, 40)}"
     if not 1 <= manifest.devices <= MAX_DEVICES or next(iter(manifest.splits), None) != TRAIN:
         return "it has no train split, or an impossible number of devices"
     for name in (manifest.partition_key, *manifest.splits):
-        if not re.fullmatch(_NAME, name):
+        if not re.fullmatch(NAME, name):
             return f"{quote(name, 80)} can't name a folder"
-    rows = Counter[str]()
-    for path, record in manifest.files.items():
-        if not _PATH.fullmatch(path):
-            return f"{quote(path, 80)} isn't a Parquet file within the version"
-        rows[path.partition("/")[0]] += record["rows"]
-    with_shards = manifest.recipe.output == "shards"
-    for split, skew in manifest.splits.items():
-        if skew.devices > manifest.devices or (with_shards and rows[split] != skew.rows):
-            return f"its devices and files don't add up to the split {quote(split)}"
+    if stray := [path for path in manifest.listed if not PATH.fullmatch(path)]:
+        return f"{quote(stray[0], 80)} isn't a Parquet file within the version"
+    if any(skew.devices > manifest.devices for skew in manifest.splits.values()):
+        return "a split has more devices than the version"
+    if FILES not in manifest.listed and (fault := _rows_fault(manifest, manifest.listed)):
+        return fault
     if not all(0 <= number < len(manifest.classes) for number in manifest.class_numbers or ()):
         return "it numbers a class that it doesn't have"
     return None if len(manifest.classes) == len(manifest.class_names) else "its classes and their names differ"
+
+
+def _rows_fault(manifest: Manifest, files: Mapping[str, FileRecord]) -> str | None:
+    rows = Counter[str]()
+    for path, record in files.items():
+        rows[path.partition("/")[0]] += record["rows"]
+    wrong = [split for split, skew in manifest.splits.items() if rows[split] != skew.rows]
+    with_shards = manifest.recipe.output == "shards"
+    return f"its files don't add up to the split {quote(wrong[0])}" if wrong and with_shards else None

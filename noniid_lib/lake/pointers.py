@@ -5,20 +5,20 @@ import re
 from contextlib import suppress
 
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.lake.commits import Commit
-from noniid_lib.lake.layout import LATEST, LATEST_JSON, VERSION_ID, VERSIONS, version_folder
-from noniid_lib.storage.disk import UNSUPPORTED
+from noniid_lib.lake.commits import Commit, Head, read_head, read_if_there
+from noniid_lib.lake.layout import FOLDER, LATEST, LATEST_JSON, VERSIONS, version_folder
+from noniid_lib.storage import disk
 from noniid_lib.storage.location import Location
 
-_OPENING = b'{\n  "format": 1,\n  "commit": '
+_OPENINGS = [b'{\n  "format": %d,\n  "commit": ' % number for number in (1, 2)]
 
 
 def refuse_foreign_pointers(lake: Location) -> None:
     """Publishing beside a `latest` that never moves would leave its readers with the wrong data."""
-    foreign = None
-    if (text := _copy(lake)) is not None and not _OPENING.startswith(text[: len(_OPENING)]):
+    foreign, text = None, read_if_there(lake / LATEST_JSON) or b""
+    if not any(opening.startswith(text[: len(opening)]) for opening in _OPENINGS):
         foreign = lake / LATEST_JSON
-    if (target := _target(lake)) is not None and not re.fullmatch(f"{VERSIONS}/{VERSION_ID}", target):
+    if (target := _target(lake)) is not None and not re.fullmatch(f"{VERSIONS}/{FOLDER}", target):
         foreign = lake / LATEST
     if foreign:
         raise RequestError(
@@ -26,50 +26,32 @@ def refuse_foreign_pointers(lake: Location) -> None:
         )
 
 
-def point_at(lake: Location, commit: Commit) -> bool:
-    """Whether both pointers are up to date."""
-    return _copy(lake) == _here(lake, commit) and (not lake.is_local or _target(lake) == _link(commit))
+def point(lake: Location) -> Head:
+    """Bring the pointers up to date. A slow write may undo a later one, so the log is read again after each."""
+    head = read_head(lake)
+    # Where the log is cut short, latest.json is the only sign of that until the next commit records it.
+    while head.commit and not head.is_cut_short and _write(lake, head.commit):
+        written, head = head.commit, read_head(lake)
+        if head.commit == written:
+            break
+    return head
 
 
-def pointed_commit(lake: Location) -> int | None:
-    """The number of the commit that latest.json copies, if it is there and whole."""
-    found = re.match(re.escape(_OPENING) + rb"([0-9]{1,18}),", _copy(lake) or b"")
-    return int(found[1]) if found else None
-
-
-def point(lake: Location, commit: Commit, scratch: Location) -> None:
-    if _copy(lake) != (text := _here(lake, commit)):
-        (lake / LATEST_JSON).replace(text, scratch)
-    if lake.is_local and _target(lake) != _link(commit):
-        draft = (scratch / os.urandom(8).hex()).url
-        os.makedirs(scratch.url, exist_ok=True)
-        try:
-            os.symlink(_link(commit), draft)
-        except OSError as error:
-            if error.errno not in UNSUPPORTED:
-                raise
-        else:
-            os.replace(draft, (lake / LATEST).url)
-
-
-def _here(lake: Location, commit: Commit) -> bytes:
-    """The commit, with the locations that it has now: the lake may have been moved."""
-    folder = version_folder(lake, commit.version)
-    splits = {split: (folder / split).url for split in commit.splits}
-    return commit.model_copy(update={"location": folder.url, "splits": splits}).encode()
-
-
-def _link(commit: Commit) -> str:
-    return f"{VERSIONS}/{commit.version}"
-
-
-def _copy(lake: Location) -> bytes | None:
-    try:
-        return (lake / LATEST_JSON).read()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except IsADirectoryError:
-        return b"a folder"
+def _write(lake: Location, commit: Commit) -> bool:
+    """Whether there was anything to write."""
+    if commit.folder is None:
+        return False
+    folder, link = version_folder(lake, commit.folder), f"{VERSIONS}/{commit.folder}"
+    here = {"location": folder.url, "splits": {split: (folder / split).url for split in commit.splits}}  # if moved
+    text = commit.model_copy(update=here).model_dump_json(indent=2, exclude={"action", "state"}).encode() + b"\n"
+    old_copy, old_link = read_if_there(lake / LATEST_JSON) != text, lake.is_local and _target(lake) != link
+    if old_copy or old_link:
+        refuse_foreign_pointers(lake)
+    if old_copy:
+        (lake / LATEST_JSON).replace(text, lake)
+    if old_link:
+        disk.replace_link((lake / LATEST).url, link)
+    return old_copy or old_link
 
 
 def _target(lake: Location) -> str | None:
@@ -77,5 +59,5 @@ def _target(lake: Location) -> str | None:
     if not lake.is_local or not os.path.lexists(path := (lake / LATEST).url):
         return None
     with suppress(OSError):
-        return os.readlink(path)
+        return os.readlink(path).replace(os.sep, "/")
     return ""

@@ -15,7 +15,10 @@ from noniid_lib.threads import in_threads
 
 def verify(version: Version) -> list[str]:
     """The faults found, each as a sentence. Every file is read whole."""
-    manifest, files = version.manifest, version.manifest.files
+    try:
+        manifest, files = version.manifest, version.manifest.files
+    except DamagedError as error:
+        return [str(error)]
     sizes = sizes_within(version.location, files)
     found = in_threads(lambda path: _file_fault(version, path, sizes.get(path)), files, version.location.io_threads)
     bad = {path: fault for path, fault in zip(files, found, strict=True) if fault}

@@ -4,46 +4,46 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from noniid_lib.arrow import take, to_numpy, without_views
-from noniid_lib.assign.pins import StoredPlaces
-from noniid_lib.assign.proportions import Proportions
-from noniid_lib.assign.splits import Splits
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import DamagedError, GoneError, RequestError, listing, quote
-from noniid_lib.keyed import ABSENT
 from noniid_lib.lake import layout
-from noniid_lib.lake.commits import newest_commit
+from noniid_lib.lake.commits import State, newest_commit
+from noniid_lib.lake.file_list import MEND, read_checked
 from noniid_lib.lake.layout import (
+    FOLDER,
     LATEST,
     LATEST_JSON,
     MANIFEST,
-    VERSION_ID,
     VERSIONS,
+    id_of,
     refuse_linked,
-    refuse_links,
     sizes_within,
     version_folder,
 )
-from noniid_lib.lake.manifest import Manifest, checksum, read_manifest
-from noniid_lib.lake.side_tables import decode_counts, decode_places, decode_plan
+from noniid_lib.lake.log import read_state, unlogged
+from noniid_lib.lake.manifest import Manifest, read_manifest
 from noniid_lib.places import NOWHERE, SERVER, TRAIN, UNSEEN, PlacedRows, Places, RowIndex
-from noniid_lib.polars_guards import check_polars_works
 from noniid_lib.storage.location import Location, PathLike
-from noniid_lib.storage.store import folders_of
 from noniid_lib.threads import in_threads
 
+# Reading a shard needs neither polars nor pyarrow.compute, which would double its time. So methods import their own.
+if TYPE_CHECKING:
+    import polars as pl
+
+    from noniid_lib.assign.pins import StoredPlaces
+    from noniid_lib.assign.proportions import Proportions
+
 _BLOCK = 2**20
-_MEND = "Delete it and run the version's recipe again."
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,14 @@ class Version:
 
     def counts(self) -> dict[str, Table]:
         """Each split's count table. Its columns are the manifest's classes, and then the unlabelled rows."""
+        from noniid_lib.lake.side_tables import decode_counts
+
         return decode_counts(self.count_table, self.manifest)
 
     def places(self) -> Places:
         """The assignment: each source row's place, confirmed against the manifest's fingerprint."""
+        from noniid_lib.lake.side_tables import decode_places
+
         places = decode_places(self.table(layout.ASSIGNMENT), self.manifest)
         if places.fingerprint() != self.manifest.fingerprint:
             raise RequestError(f"the assignment of version {self.id} does not match its manifest. Fetch both again.")
@@ -94,16 +98,22 @@ class Version:
 
     def shard_ids(self, device: int | None, split: str) -> list[pa.ChunkedArray]:
         """A shard's id columns in the order of its rows, for shards that don't hold them."""
+        from noniid_lib.arrow import take
+
         ids, index = self._present_ids
         return take(ids, index.rows(device, split)).columns
 
     def plan(self) -> Proportions | None:
         """The proportions that new rows follow, if a label scheme placed rows with ids."""
+        from noniid_lib.lake.side_tables import decode_plan
+
         plan = self._frame(layout.PLAN)
         return None if plan is None else decode_plan(plan, self.manifest.devices)
 
     def to_extend(self) -> StoredPlaces:
         """All that a run needs to extend this version."""
+        from noniid_lib.assign.pins import StoredPlaces
+
         manifest, (owners, rows, groups) = self.manifest, map(self._frame, (layout.OWNERS, layout.IDS, layout.GROUPS))
         classes = tuple(manifest.present_classes), tuple(manifest.class_names)
         return StoredPlaces(
@@ -112,6 +122,10 @@ class Version:
 
     def to_follow(self, by_class: bool) -> StoredPlaces:
         """For proportions_from: the table that its train source came to, or else its owners' devices."""
+        from noniid_lib.assign.pins import StoredPlaces
+        from noniid_lib.assign.proportions import Proportions
+        from noniid_lib.assign.splits import Splits
+
         manifest, counts = self.manifest, self.counts()
         unseen = tuple(np.unique(counts[UNSEEN].device).tolist()) if UNSEEN in counts else ()
         if not by_class:
@@ -123,13 +137,9 @@ class Version:
         return StoredPlaces(manifest.devices, proportions, class_names=tuple(manifest.class_names), unseen=unseen)
 
     @cached_property
-    def shard_files(self) -> dict[str, dict[int, list[str]]]:
+    def shard_files(self) -> dict[str, Mapping[int, list[str]]]:
         """For each split and each device with rows of it, the paths of its files in order. The server is device -1."""
-        found = sorted((shard, path) for path in self.manifest.files if (shard := layout.shard_of(path)))
-        paths: dict[str, dict[int, list[str]]] = {split: {} for split in self.manifest.splits}
-        for (split, device, _), path in found:
-            paths.get(split, {}).setdefault(device, []).append(path)
-        return paths
+        return {split: _SplitFiles(self.manifest, split) for split in self.manifest.splits}
 
     def _index(self, places: Places, source_rows: Mapping[str, int]) -> RowIndex:
         width = 1 if self.manifest.device_columns else self.manifest.devices
@@ -138,6 +148,9 @@ class Version:
     @cached_property
     def _present_ids(self) -> tuple[pa.Table, RowIndex]:
         """Without the ids that have left the source, a row's position is the rank by which the writer shuffled it."""
+        from noniid_lib.arrow import take, to_numpy, without_views
+        from noniid_lib.keyed import ABSENT
+
         table = self.table(layout.IDS)
         present = take(table.cast(without_views(table.schema)), np.flatnonzero(to_numpy(table["label"]) != ABSENT))
         places = Places(tuple(self.manifest.splits), to_numpy(present["device"]), to_numpy(present["split"])).copy()
@@ -146,37 +159,33 @@ class Version:
         return present.select(keys), self._index(places, {TRAIN: len(present)})
 
     def _frame(self, name: str) -> pl.DataFrame | None:
-        if name not in self.manifest.files:
+        import polars as pl
+
+        from noniid_lib.polars_guards import check_polars_works
+
+        if name not in self.manifest.listed:
             return None
         check_polars_works()
         return pl.DataFrame(self.table(name)).rechunk()
 
     def read(self, path: str) -> bytes:
         """A file that the manifest lists, checked against its checksum."""
-        if path not in self.manifest.files:
+        if not (record := self.manifest.record_of(path)):
             raise RequestError(f"version {self.id} has no {quote(path)}.")
-        if self.location.is_local:
-            steps = (path, *folders_of([path]))
-            refuse_links(self.location, [step for step in steps if os.path.islink((self.location / step).url)])
-        try:
-            data = (self.location / path).read()
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            if not (self.location / MANIFEST).entry():
-                raise GoneError(f"version {self.id} has been pruned. Open the latest version.") from None
-            raise DamagedError(f"{quote(self.location / path)} is missing. Run its recipe again.") from None
-        if checksum(data) != self.manifest.files[path]["checksum"]:
-            raise DamagedError(f"{quote(self.location / path)} doesn't match its checksum. {_MEND}")
-        return data
+        return read_checked(self.location, path, record)
 
     def table(self, name: str) -> pa.Table:
         try:
             return pq.ParquetFile(pa.BufferReader(self.read(name))).read()
         except pa.ArrowInvalid:
-            raise DamagedError(f"{quote(self.location / name)} isn't Parquet. {_MEND}") from None
+            raise DamagedError(f"{quote(self.location / name)} isn't Parquet. {MEND}") from None
 
     def intact(self) -> bool:
         """Whether every file is there at its size and, on local disk, has its checksum."""
-        files = self.manifest.files
+        try:
+            files = self.manifest.files
+        except (DamagedError, GoneError):
+            return False
         sizes = sizes_within(self.location, files)
         if any(sizes.get(path) != record["bytes"] for path, record in files.items()):
             return False
@@ -200,11 +209,48 @@ class Version:
         return True
 
 
-def find_version(lake: Location, version_id: str) -> Version | None:
-    folder = version_folder(lake, version_id)
+@dataclass(eq=False)
+class _SplitFiles(Mapping[int, list[str]]):
+    """Looking up one device reads only its part of the list of files."""
+
+    manifest: Manifest
+    split: str
+    _parts: dict[str, dict[int, list[str]]] = field(default_factory=dict, repr=False)
+
+    def __getitem__(self, device: int) -> list[str]:
+        if (near := self.manifest.files_near(device)) is None:
+            return self._whole[device]
+        for files in near:
+            if (first := next(iter(files))) not in self._parts:
+                self._parts[first] = self._by_device(files)
+        if not (paths := [path for files in near for path in self._parts[next(iter(files))].get(device, ())]):
+            raise KeyError(device)
+        return sorted(paths, key=lambda path: (len(path), path))
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._whole)
+
+    def __len__(self) -> int:
+        return len(self._whole)
+
+    @cached_property
+    def _whole(self) -> dict[int, list[str]]:
+        return self._by_device(self.manifest.files)
+
+    def _by_device(self, files: Mapping[str, object]) -> dict[int, list[str]]:
+        own = (path for path in files if path.startswith(f"{self.split}/"))
+        paths: dict[int, list[str]] = {}
+        for (_, device, _), path in sorted((shard, path) for path in own if (shard := layout.shard_of(path))):
+            paths.setdefault(device, []).append(path)
+        return paths
+
+
+def find_version(lake: Location, name: str) -> Version | None:
+    """The version in the folder of this name."""
+    folder = version_folder(lake, name)
     refuse_linked(folder)
     try:
-        return Version(version_id, folder, read_manifest(folder / MANIFEST, version_id))
+        return Version(id_of(name), folder, read_manifest(folder / MANIFEST, id_of(name)))
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -213,25 +259,27 @@ def latest_version(lake: Location) -> Version | None:
     """None if there is no commit, or the newest commit's version has lost its manifest."""
     tried = None
     # A version may be superseded and pruned between the reading of its commit and of its manifest.
-    while (commit := newest_commit(lake)) and commit != tried:
-        if found := find_version(lake, commit.version):
+    while (commit := newest_commit(lake)) and commit.folder and commit.folder != tried:
+        if found := find_version(lake, tried := commit.folder):
             return found
-        tried = commit
     return None
 
 
-def named_version(lake: Location, name: str) -> Version:
-    """The version with this id, or the only one whose id starts so."""
-    if re.fullmatch(VERSION_ID, name) and (found := find_version(lake, name)):
+def named_version(lake: Location, name: str, state: State | None = None) -> Version:
+    """The version with this tag, id or folder, or the only one whose id starts so."""
+    state = state or read_state(lake)
+    whole = name in state.tags or re.fullmatch(FOLDER, name)
+    start = state.tags.get(name) or (id_of(name) if whole else name.lower())
+    if (kept := state.kept(start)) and (found := find_version(lake, kept.folder)):
         return found
-    ids = sorted(known for known in (lake / VERSIONS).names() if re.fullmatch(VERSION_ID, known))
-    matches = [known for known in ids if name and known.startswith(name.lower())]
-    versions = [found for known in matches if (found := find_version(lake, known))]
+    folders = {id_of(folder): folder for folder in (*unlogged(lake), *(kept.folder for kept in state.versions))}
+    matches = sorted(known for known in folders if name and known.startswith(start))
+    versions = [found for known in matches if (found := find_version(lake, folders[known]))]
     if len(versions) > 1:
         raise RequestError(f"{quote(name)} starts several versions: {listing(matches)}. Give more digits.")
     if not versions:
-        others = sorted({*ids} - {*matches})
-        error = GoneError if re.fullmatch(VERSION_ID, name) else RequestError
+        others = [*sorted(state.tags), *sorted(folders.keys() - {*matches})]
+        error = GoneError if whole else RequestError
         raise error(f"{quote(lake)} has no version {quote(name)}. It has {listing(others) or 'none'}.")
     return versions[0]
 
@@ -242,7 +290,7 @@ def open_version(named: PathLike, version: str | None = None) -> Version:
     if location.name == LATEST_JSON or (location.name == LATEST and not location.is_local):
         location = location.parent if newest_commit(location.parent) else location
     folder = location.parent if location.name == MANIFEST else location
-    if folder != location or folder.entry() or not newest_commit(folder):
+    if folder != location or (folder.is_local and folder.entry()) or not newest_commit(folder):
         if not (folder / MANIFEST).entry():
             settings = sorted(name for name in folder.names() if "=" in name)
             sweep = (
@@ -262,9 +310,9 @@ def open_version(named: PathLike, version: str | None = None) -> Version:
 
 def _in_folder(folder: Location, version: str | None) -> Version:
     if folder.is_local and os.path.islink(folder.url) and folder.parent.name != VERSIONS:
-        folder = Location(os.path.realpath(folder.url))  # pins what `latest` points to now
+        folder = folder.resolved()  # pins what `latest` points to now
     refuse_linked(folder)
     manifest = read_manifest(folder / MANIFEST)
-    if version is not None and not manifest.version.startswith(version.lower()):
+    if version is not None and not manifest.version.startswith(id_of(version.lower())):
         raise RequestError(f"{quote(folder)} is version {manifest.version}, not {quote(version)}.")
     return Version(manifest.version, folder, manifest)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import errno
 import glob as globbing
 import os
+import re
 import shutil
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from stat import S_ISREG
 from typing import TYPE_CHECKING
 
 from noniid_lib.storage.durability import flush as flush
-from noniid_lib.storage.durability import start_flush, sync
+from noniid_lib.storage.durability import start_flush, sync, sync_folder
 from noniid_lib.storage.store import LINK, Data, Stat, folders_of
 
 if TYPE_CHECKING:
@@ -21,8 +23,10 @@ if TYPE_CHECKING:
 
 _MISSING = (FileNotFoundError, NotADirectoryError)
 NO_SUCH_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
-UNSUPPORTED = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
-"""How a file system says that it has no links."""
+_NO_LINKS = (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL, errno.EXDEV)
+_DRAFT = re.compile(r"\.(.+)\.[0-9a-f]{16}\.noniid")
+_WRITE = os.O_WRONLY | getattr(os, "O_BINARY", 0)
+_TRIES = 20
 
 
 def stat(path: str) -> Stat | None:
@@ -57,8 +61,10 @@ def real_paths(paths: Iterable[str]) -> list[str]:
 
     @cache
     def real(path: str) -> str:
-        folder, _, name = path.rpartition("/")
-        return os.path.realpath(path) if not folder or os.path.islink(path) else f"{real(folder)}/{name}"
+        folder, name = os.path.split(path)
+        if folder in ("", path) or os.path.islink(path):
+            return os.path.realpath(path).replace(os.sep, "/")
+        return f"{real(folder).rstrip('/')}/{name}"
 
     return list(map(real, paths))
 
@@ -85,7 +91,7 @@ def names(folder: str) -> list[str]:
 
 
 def glob(pattern: str) -> list[str]:
-    return globbing.glob(pattern, recursive=True)
+    return [path.replace(os.sep, "/") for path in globbing.glob(pattern, recursive=True)]
 
 
 def open_file(path: str) -> pa.NativeFile:
@@ -100,25 +106,34 @@ def read(path: str) -> bytes:
 
 
 def read_range(path: str, start: int, stop: int) -> bytes:
-    file = os.open(path, os.O_RDONLY)
+    with open(path, "rb") as file:
+        file.seek(start)
+        return file.read(stop - start)
+
+
+def _open_to_write(path: str, tries: int = _TRIES) -> tuple[int, bool]:
+    """The file, and whether it was there."""
     try:
-        return os.pread(file, stop - start, start)
-    finally:
-        os.close(file)
+        with suppress(FileExistsError):
+            try:
+                os.mkdir(os.path.dirname(path))  # most shards are alone in their folder
+            except FileNotFoundError:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+            except PermissionError:  # as Windows says of a drive's root
+                if not os.path.isdir(os.path.dirname(path)):
+                    raise
+        try:
+            return os.open(path, _WRITE | os.O_CREAT | os.O_EXCL, 0o666), False
+        except FileExistsError:
+            return os.open(path, _WRITE), True
+    except FileNotFoundError:  # another run removed the folder while it was empty
+        if not tries:
+            raise
+        return _open_to_write(path, tries - 1)
 
 
 def write(path: str, data: Data, to_keep: bool = False) -> None:
-    folder = path.rpartition("/")[0]
-    try:
-        os.mkdir(folder)  # most shards are alone in their folder
-    except FileExistsError:
-        pass
-    except FileNotFoundError:
-        os.makedirs(folder, exist_ok=True)
-    try:
-        file, repeated = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), False
-    except FileExistsError:
-        file, repeated = os.open(path, os.O_WRONLY), True
+    file, repeated = _open_to_write(path)
     try:
         size = len(left := memoryview(data).cast("B"))
         while left:
@@ -132,50 +147,84 @@ def write(path: str, data: Data, to_keep: bool = False) -> None:
 
 
 def replace(path: str, data: bytes, scratch: str) -> None:
-    os.replace(_draft(path, data, scratch), path)
-    sync(os.path.dirname(path))
+    with _draft(path, data, scratch) as draft:
+        _rename(draft, path)
+    sync_folder(os.path.dirname(path))
 
 
 def create(path: str, data: bytes, scratch: str) -> bool:
-    draft = _draft(path, data, scratch)
-    try:
-        os.link(draft, path)
-    except FileExistsError:
-        return read(path) == data  # NFS repeats a call whose answer it lost
-    except OSError as error:
-        if error.errno not in UNSUPPORTED:
-            raise
-        # Without hard links (exFAT, many FUSE mounts), only the caller's claim keeps writers apart.
-        if os.path.lexists(path):
-            return False
-        os.rename(draft, path)
-    sync(os.path.dirname(path))
+    """Without hard links, the name is taken by an empty file, which the draft then replaces unless it is fenced."""
+    with _draft(path, data, scratch) as draft:
+        try:
+            try:
+                os.link(draft, path)
+            except OSError as error:
+                if error.errno not in _NO_LINKS:
+                    raise
+                os.close(os.open(path, _WRITE | os.O_CREAT | os.O_EXCL, 0o666))
+                _rename(draft, path)
+        except (FileExistsError, FileNotFoundError):
+            if not os.path.exists(path) or read(path) != data:  # NFS repeats a call whose answer it lost
+                return False
+    sync_folder(os.path.dirname(path))
     return True
 
 
-def _draft(path: str, data: bytes, scratch: str) -> str:
-    draft = f"{scratch}/{os.urandom(8).hex()}"
-    write(draft, data)
-    sync(draft)
-    _make_durable_folder(os.path.dirname(path))
-    return draft
+def fence(path: str) -> None:
+    """Make sure that a file which `create` has left empty stays so, if its draft is in the same folder."""
+    folder, name = os.path.split(path)
+    for found in map(_DRAFT.fullmatch, names(folder)):
+        if found and found[1] == name:
+            remove(f"{folder}/{found[0]}")
 
 
-def _make_durable_folder(folder: str) -> None:
-    if not os.path.isdir(folder):
-        os.makedirs(folder, exist_ok=True)
-        sync(os.path.dirname(folder))
+def remove_drafts(folder: str, before: float) -> None:
+    """Those that killed writers have left."""
+    for name in filter(_DRAFT.fullmatch, names(folder)):
+        with suppress(FileNotFoundError):
+            if os.lstat(f"{folder}/{name}").st_mtime < before:
+                os.unlink(f"{folder}/{name}")
 
 
-def move(folder: str, paths: list[str], target: str) -> None:
-    _make_durable_folder(os.path.dirname(target))
-    if os.path.exists(target):
-        for path in paths:
-            os.renames(f"{folder}/{path}", f"{target}/{path}")
-        flush(target, paths)
+def replace_link(path: str, target: str) -> None:
+    """Point a symbolic link elsewhere in one step, where the system can: Windows can't, nor can some file systems."""
+    if os.name == "nt":
+        return
+    try:
+        os.symlink(target, draft := _draft_name(path, os.path.dirname(path)))
+    except OSError as error:
+        if error.errno not in _NO_LINKS:
+            raise
     else:
-        os.rename(folder, target)
-        sync(os.path.dirname(target))
+        os.replace(draft, path)
+
+
+def _draft_name(path: str, folder: str) -> str:
+    return f"{folder}/.{os.path.basename(path)[:100]}.{os.urandom(8).hex()}.noniid"
+
+
+@contextmanager
+def _draft(path: str, data: bytes, scratch: str) -> Iterator[str]:
+    if not os.path.isdir(folder := os.path.dirname(path)):
+        os.makedirs(folder, exist_ok=True)
+        sync_folder(os.path.dirname(folder))
+    draft = _draft_name(path, scratch)
+    try:
+        write(draft, data)
+        with suppress(FileNotFoundError):  # it has been fenced, which the next step finds
+            sync(draft)
+        yield draft
+    finally:
+        remove(draft)
+
+
+def _rename(draft: str, path: str) -> None:
+    for _ in range(_TRIES if os.name == "nt" else 0):
+        with suppress(PermissionError):  # Windows refuses while a reader has the file open
+            os.replace(draft, path)
+            return
+        time.sleep(0.05)
+    os.replace(draft, path)
 
 
 def remove(path: str) -> None:

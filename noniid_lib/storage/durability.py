@@ -1,7 +1,5 @@
 """Making local files outlast a loss of power."""
 
-import ctypes
-import fcntl
 import os
 import sys
 from collections.abc import Callable, Collection
@@ -11,13 +9,16 @@ from noniid_lib.storage.store import folders_of
 from noniid_lib.threads import in_threads
 
 _THREADS = 16
-_FEW = 32
 _LARGE = 2**18
 
 
 def sync(path: str) -> None:
-    """Flush one file or folder."""
-    _with_open(path, os.fsync)
+    _with_open(path, os.fsync, os.O_RDWR)  # Windows flushes only what is open for writing
+
+
+def sync_folder(path: str) -> None:
+    with suppress(OSError):  # Windows and several network file systems can't
+        _with_open(path, os.fsync)
 
 
 def start_flush(file: int, size: int) -> None:
@@ -32,29 +33,23 @@ def uncache(folder: str, paths: Collection[str]) -> None:
 
 
 def flush(folder: str, paths: Collection[str]) -> None:
-    # One syncfs takes a quarter of the time of many fsyncs, but also waits for other programs' writes.
-    if sys.platform == "linux" and len(paths) > _FEW:
-        _with_open(folder, _sync_file_system)
-        return
-    every = [f"{folder}/{path}" for path in (*paths, *folders_of(paths), "")]
+    every = [(sync, path) for path in paths] + [(sync_folder, path) for path in (*folders_of(paths), "")]
     threads = min(len(every), _THREADS)
-    list(in_threads(lambda first: list(map(sync, every[first::threads])), range(threads), threads))
-    _with_open(folder, _empty_drive_cache)
 
+    def flush_share(first: int) -> None:
+        for call, path in every[first::threads]:
+            call(f"{folder}/{path}")
 
-def _sync_file_system(file: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).syncfs(file):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    list(in_threads(flush_share, range(threads), threads))
+    if sys.platform == "darwin":  # there, fsync stops short of the drive's own cache
+        import fcntl
 
-
-def _empty_drive_cache(file: int) -> None:
-    if sys.platform == "darwin":  # there, fsync stops short of it
         with suppress(OSError):  # network volumes don't offer it
-            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+            _with_open(folder, lambda file: fcntl.fcntl(file, fcntl.F_FULLFSYNC))
 
 
-def _with_open(path: str, call: Callable[[int], None]) -> None:
-    file = os.open(path, os.O_RDONLY)
+def _with_open(path: str, call: Callable[[int], object], mode: int = os.O_RDONLY) -> None:
+    file = os.open(path, mode)
     try:
         call(file)
     finally:

@@ -1,4 +1,4 @@
-"""The write step: a version's files, in a staging area of the lake."""
+"""The write step: a version's files, in a folder of the lake that is reserved for them."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
+from noniid_lib.errors import StaleRunError
 from noniid_lib.lake.identity import ALGORITHM, request_digest, version_id
 from noniid_lib.lake.manifest import FileRecord, Manifest, Summary
 from noniid_lib.lake.operations import Lake, Staged
 from noniid_lib.lake.side_tables import write_side_tables
-from noniid_lib.lake.staging import Staging
+from noniid_lib.lake.staging import GIVEN_UP, Staging
 from noniid_lib.progress import track
 from noniid_lib.storage.location import Location
 from noniid_lib.threads import Map
@@ -48,9 +49,12 @@ def write_version(outcome: Outcome, lake: Lake, original: Manifest | None = None
                 files = write_shards(outcome, staging, resources)
             files = {**side_files.result(), **files}
         outcome.source.check_unchanged()
-    except BaseException:
+    except BaseException as error:
+        given_up = isinstance(error, FileNotFoundError) and not staging.run.lease.location.entry()
         staging.discard()
         outcome.source.check_unchanged()  # a changed source explains any other failure
+        if given_up:
+            raise StaleRunError(GIVEN_UP) from error
         raise
     identity = {"version": version, "algorithm": ALGORITHM, "source_digest": outcome.source.digest()}
     manifest = Manifest(**{**identity, **dict(summary), "request": request, "files": files})
