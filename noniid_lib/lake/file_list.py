@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -72,7 +74,8 @@ class FileList:
 
     def near(self, device: int) -> list[dict[str, FileRecord]]:
         """The records of this device, among those of its neighbours."""
-        return [self._group(number) for number, (low, high) in enumerate(self._bounds) if low <= device <= high]
+        first = bisect_left(self._bounds, device, key=itemgetter(1))
+        return list(map(self._group, range(first, bisect_right(self._bounds, device, key=itemgetter(0)))))
 
     def whole(self) -> dict[str, FileRecord]:
         return {path: record for number in range(len(self._bounds)) for path, record in self._group(number).items()}

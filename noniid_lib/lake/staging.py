@@ -76,7 +76,7 @@ class Run:
                 self.lease.release()
                 self.scratch.parent.remove_files([])
         finally:
-            self.lease.fall_silent()
+            self.lease.resign()
 
     def _sweep(self) -> None:
         lake, mine, commit = self.lake, self.lease.location.entry(), read_head(self.lake).commit
@@ -168,7 +168,7 @@ class Staging:
                     _remove(self.files)
                 self.run.end()
         finally:
-            self.run.lease.fall_silent()
+            self.run.lease.resign()
 
 
 def give_up(lake: Location, runs: Collection[Run]) -> None:
@@ -210,6 +210,9 @@ def has_leftovers(lake: Location) -> bool:
 
 def _remove(folder: Location) -> None:
     """The manifest goes first, so that no reader opens a version that lacks files. Users' own files stay."""
-    if not (folder.is_local and os.path.islink(folder.url)):
-        (folder / MANIFEST).remove()
-        folder.remove_files([path for path in folder.sizes() if is_own(path, id_of(folder.name))])
+    if folder.is_local and os.path.islink(folder.url):
+        return
+    (folder / MANIFEST).remove()
+    folder.remove_files([path for path in folder.sizes() if is_own(path, id_of(folder.name))])
+    if folder.is_local:
+        disk.remove_empty_folders(folder.url)

@@ -17,7 +17,7 @@ import xxhash
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import DamagedError, GoneError, RequestError, listing, quote
 from noniid_lib.lake import layout
-from noniid_lib.lake.commits import State, newest_commit
+from noniid_lib.lake.commits import State, newest_commit, read_head
 from noniid_lib.lake.file_list import MEND, read_checked
 from noniid_lib.lake.layout import (
     FOLDER,
@@ -218,7 +218,7 @@ class _SplitFiles(Mapping[int, list[str]]):
     _parts: dict[str, dict[int, list[str]]] = field(default_factory=dict, repr=False)
 
     def __getitem__(self, device: int) -> list[str]:
-        if (near := self.manifest.files_near(device)) is None:
+        if "_whole" in vars(self) or (near := self.manifest.files_near(device)) is None:
             return self._whole[device]
         for files in near:
             if (first := next(iter(files))) not in self._parts:
@@ -267,7 +267,12 @@ def latest_version(lake: Location) -> Version | None:
 
 def named_version(lake: Location, name: str, state: State | None = None) -> Version:
     """The version with this tag, id or folder, or the only one whose id starts so."""
-    state = state or read_state(lake)
+    if state is None:
+        head = read_head(lake)
+        # In format 1 an id is its folder's name, which saves reading the whole log.
+        if head.commit and not head.commit.state and re.fullmatch(FOLDER, name) and (found := find_version(lake, name)):
+            return found
+        state = read_state(lake, head)
     whole = name in state.tags or re.fullmatch(FOLDER, name)
     start = state.tags.get(name) or (id_of(name) if whole else name.lower())
     if (kept := state.kept(start)) and (found := find_version(lake, kept.folder)):

@@ -240,6 +240,12 @@ def remove_files(folder: str, paths: Collection[str]) -> None:
             os.rmdir(f"{folder}/{within}")
 
 
+def remove_empty_folders(folder: str) -> None:
+    for within, _, _ in os.walk(folder, topdown=False):
+        with suppress(OSError):
+            os.rmdir(within)
+
+
 def remove_tree(folder: str) -> None:
     # Another run may be clearing the same folder. What stays is met again by the next.
     shutil.rmtree(folder, ignore_errors=True)

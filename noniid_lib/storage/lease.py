@@ -17,6 +17,7 @@ PATIENCE = 3600.0
 """After so many seconds without one, a holder is taken for dead."""
 HOLDER = r"[0-9a-f]{16}-[0-9a-f]{16}-[0-9]{1,9}"
 
+_RESIGNED = b"resigned"
 _beating: dict["Lease", tuple[Event, Thread]] = {}
 
 
@@ -53,16 +54,22 @@ class Lease:
                     return
                 self.location.write(b".")
 
-    def fall_silent(self) -> None:
-        if self in _beating:
-            stop, thread = _beating.pop(self)
-            stop.set()
-            if thread.is_alive():
-                thread.join()
+    def _stop_beating(self) -> bool:
+        """Whether this process held it."""
+        if beating := _beating.pop(self, None):
+            beating[0].set()
+            beating[1].join()
+        return bool(beating)
 
     def release(self) -> None:
-        self.fall_silent()
+        self._stop_beating()
         self.location.remove()
+
+    def resign(self) -> None:
+        """If it is still held, leave it for others to clear, though this process goes on."""
+        if self._stop_beating():
+            with suppress(OSError, RequestError):
+                self.location.write(_RESIGNED)
 
     def lives(self, now: float) -> bool:
         """Whether the holder seems to run. `now` is by the store's own clock."""
@@ -71,4 +78,6 @@ class Lease:
         _, machine, process = self.location.name.partition(".")[0].split("-")
         if machine == _machine() and not psutil.pid_exists(int(process)):
             return False
-        return bool((entry := self.location.entry()) and now - entry.modified <= PATIENCE)
+        return bool(
+            (entry := self.location.entry()) and entry.size != len(_RESIGNED) and now - entry.modified <= PATIENCE
+        )

@@ -135,6 +135,7 @@ class Study:
         if kept := [entry for entry in self.history if lake.find(entry[1].version)]:
             seed, lineage = self.rng.choice(kept)
             lake.promote(lineage.version)
+            lake.resume()
             self.lineages[seed] = copy.deepcopy(lineage)
 
     CHANGES = (

@@ -8,16 +8,17 @@ from contextlib import suppress
 
 import noniid_lib
 from noniid_lib.errors import StaleRunError
+from tests.lake.file_systems import LACKS
 from tests.lake.sample import publish, stage, version_id
 
 LONG = int(os.environ.get("NONIID_TEST_KILLS", "0"))
 """How many real runs to kill. Set, it also selects the long form of the other tests."""
 
-_STEPS = {"open", "os.mkdir", "os.rename", "os.link", "os.symlink", "os.remove", "os.rmdir", "fcntl.flock"}
+_STEPS = {"open", "os.mkdir", "os.rename", "os.link", "os.symlink", "os.remove", "os.rmdir"}
 
 # Children are forked from a process that has done the slow imports and started no threads.
 context = multiprocessing.get_context("forkserver")
-context.set_forkserver_preload(["pandas", "pytest", "s3fs", "noniid_lib.api.running", "scipy.sparse.csgraph", __name__])
+context.set_forkserver_preload(["pandas", "pytest", "noniid_lib.api.running", "scipy.sparse.csgraph", __name__])
 
 
 def start(work, *args):
@@ -71,14 +72,22 @@ def write_many(lake, numbers, together):
         publish(lake, number)
 
 
-def churn(lake, numbers, together):
-    """Publish, roll back and prune, where all rivals use the same few versions."""
+def churn(lake, numbers, lacking, together):
+    """Publish, tag, roll back and prune, where all rivals use the same few versions."""
+    if lacking:
+        LACKS[lacking](setattr)
     together.wait()
+    name = f"tag-{os.getpid()}"
     for number in numbers:
         publish(lake, number)
         with suppress(StaleRunError):
             lake.promote(version_id(numbers[0]))
+        with suppress(StaleRunError):
+            lake.tag(version_id(number), name)
         lake.prune(1)
+        if name in lake.state().tags:
+            assert lake.find(version_id(number)).intact()
+            lake.untag(name)
 
 
 def run_recipe(recipe, ready):

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from noniid_lib.counts.skew import Range, Skew
+from noniid_lib.errors import StaleRunError
 from noniid_lib.lake.commits import newest_commit
 from noniid_lib.lake.layout import ASSIGNMENT, COUNTS, shard_path
 from noniid_lib.lake.manifest import Manifest
@@ -63,6 +64,16 @@ def publish(lake, number, *args, **options):
     return lake.commit(*stage(lake, number, *args, **options))
 
 
+def still(version):
+    """A guard for a run that began when this was the latest."""
+
+    def guard(state):
+        if (state.latest and state.latest.id) != version:
+            raise StaleRunError
+
+    return guard
+
+
 def ids(lake):
     return [published.version.id for published in lake.history()]
 
@@ -71,23 +82,26 @@ def snapshot(location):
     return {entry.location: entry.stamp for entry in location.walk()}
 
 
-def assert_tidy(lake):
+def assert_tidy(lake, links=os.name != "nt"):
     """The pointers are at the newest commit, and nothing is left but whole, committed versions."""
     root, versions = lake.location, versions_of(lake)
-    assert (root / "latest.json").read() == newest_commit(root).encode()
-    if root.is_local:
-        assert os.readlink(f"{root}/latest") == f"versions/{versions[0].id}"
-    assert set(root.names()) - {"latest"} == {"commits", "latest.json", "versions"}
-    listed = {f"{v.id}/{path}" for v in versions for path in (*v.manifest.files, "manifest.json")}
+    newest = newest_commit(root)
+    assert json.loads((root / "latest.json").read()) == newest.model_dump(mode="json", exclude={"action", "state"})
+    assert not newest.state.reserved
+    if os.path.lexists(root / "latest") or (root.is_local and links):
+        assert os.readlink(f"{root}/latest") == f"versions/{versions[0].location.name}"
+    names = {name for name in root.names() if not name.endswith(".noniid")}  # a killed run's drafts stay an hour
+    assert names - {"latest"} == {"commits", "latest.json", "versions"}
+    listed = {f"{v.location.name}/{path}" for v in versions for path in (*v.manifest.files, "manifest.json")}
     assert set((root / "versions").sizes()) == listed
-    assert set((root / "versions").names()) == {version.id for version in versions}
+    assert set((root / "versions").names()) == {version.location.name for version in versions}
 
 
 def assert_whole(lake):
     """Each of the three ways to the latest version leads to a whole one."""
     root = lake.location
     ways = [root, Location(json.loads((root / "latest.json").read())["location"])]
-    for way in [*ways, root / "latest"] if root.is_local else ways:
+    for way in [*ways, root / "latest"] if os.path.lexists(root / "latest") else ways:
         assert verify(open_version(way)) == []
 
 

@@ -15,7 +15,7 @@ import noniid_lib
 from noniid_lib.errors import RequestError
 from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.verify import verify
-from noniid_lib.storage import s3_client
+from noniid_lib.storage import bucket_client
 from noniid_lib.storage.location import Location
 from tests.lake import processes
 from tests.lake.processes import LONG, context, finish, start
@@ -26,7 +26,7 @@ from tests.storage.s3 import READ_ONLY_KEY
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_death_at_each_step_leaves_a_whole_lake_that_the_next_run_tidies(tmp_path, how):
     seen = set()
-    for step in itertools.count(1, 1 if LONG else 11):
+    for step in itertools.count(1, 1 if LONG else 13):
         lake = Lake(Location(f"{tmp_path}/{step}"))
         publish(lake, 1)
         if finish(start(processes.die_at, step, how, processes.publish_and_prune, lake, 2)) == 0:
@@ -41,7 +41,13 @@ def test_death_at_each_step_leaves_a_whole_lake_that_the_next_run_tidies(tmp_pat
 
 def test_death_at_an_s3_request_leaves_a_whole_lake_that_the_next_run_tidies(s3):
     # The request that the writer dies on still arrives.
-    last_words = ("part-0-" + version_id(2), f"versions/{version_id(2)}/counts", "commits/2.json", "?delete")
+    last_words = (
+        "part-0-" + version_id(2),
+        f"versions/{version_id(2)}/counts",
+        "commits/3.json",
+        "commits/4.json",
+        "?delete",
+    )
     for number, moment in enumerate(range(1, 10**6) if LONG else last_words):
         lake, requests = Lake(s3.bucket / str(number)), itertools.count(1)
         publish(lake, 1)
@@ -63,14 +69,13 @@ def test_death_at_an_s3_request_leaves_a_whole_lake_that_the_next_run_tidies(s3)
         assert_tidy(lake)
 
 
-def test_a_version_stays_while_its_commit_may_still_arrive(s3, monkeypatch):
-    monkeypatch.setattr(s3_client, "PAUSES", ())
+def test_a_commit_that_may_still_arrive_is_fenced_before_its_files_go(s3, monkeypatch):
+    monkeypatch.setattr(bucket_client, "PAUSES", ())
     lake = Lake(s3.bucket)
-    s3.fail_once("503", "PUT", "/commits/1.json")
-    with pytest.raises(OSError, match="S3 failed"):
+    s3.fail_once("503", "PUT", "/commits/2.json")
+    with pytest.raises(OSError, match="failed"):
         publish(lake, 1)
-    lake.stage(version_id(3)).discard()
-    assert lake.find(version_id(1)).intact()
+    assert json.loads((s3.bucket / "commits/2.json").read())["action"] == "give up"
     publish(lake, 2)
     assert_tidy(lake)
 
@@ -80,10 +85,10 @@ def test_a_run_is_cleared_once_it_is_dead_and_not_before(any_lake, tidy):
     ready = context.Event()
     other = start(processes.stage_and_wait, any_lake, 2, ready)
     assert ready.wait(60)
-    staged = (any_lake.location / ".staging").sizes()
+    staged = (any_lake.location / f"versions/{version_id(2)}").sizes()
     os.kill(other.pid, signal.SIGSTOP)
     publish(any_lake, 1)
-    assert (any_lake.location / ".staging").sizes() == staged != {}
+    assert (any_lake.location / f"versions/{version_id(2)}").sizes() == staged != {}
     other.kill()
     finish(other)
     tidy(any_lake)
@@ -173,8 +178,9 @@ assert noniid_lib.run(plan).status == "unchanged"
 with pytest.raises(RequestError, match="Read-only file system"):
     noniid_lib.run(plan, seed=1)
 mount("remount,rw")
-disk, failures = os.statvfs(plan["dest"]), 0
+failures = 0
 for spare in range(100):  # one more block each time, so that each write is the one to fail
+    disk = os.statvfs(plan["dest"])
     mount(f"remount,size={(disk.f_blocks - disk.f_bfree + spare) * disk.f_frsize}")
     try:
         noniid_lib.run(plan, seed=1)

@@ -1,4 +1,3 @@
-import errno
 import json
 import os
 import pickle
@@ -11,8 +10,10 @@ from noniid_lib.errors import RequestError, StaleRunError
 from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.verify import verify
 from noniid_lib.lake.version import open_version
+from noniid_lib.storage.lease import Lease
 from noniid_lib.storage.location import Location
-from tests.lake.sample import assert_tidy, ids, publish, snapshot, stage, version_id
+from tests.lake.file_systems import LACKS
+from tests.lake.sample import assert_tidy, ids, publish, snapshot, stage, still, version_id
 
 ONE, TWO, THREE = map(version_id, (1, 2, 3))
 SHARD = f"train/device=0/part-0-{ONE}.parquet"
@@ -25,7 +26,7 @@ def test_versions_are_published_promoted_and_pruned(any_lake):
     pointer = json.loads((lake.location / "latest.json").read())
     assert (pointer["version"], pointer["splits"]) == (TWO, {"train": f"{second.location}/train"})
     assert lake.promote("1a") == open_version(lake.location) == first
-    assert [(each.version, each.commit) for each in lake.history()] == [(first, 3), (second, 2)]
+    assert [(each.version, each.commit) for each in lake.history()] == [(first, 5), (second, 4)]
     assert lake.prune(1) == [TWO]
     assert verify(first) == []
     assert_tidy(lake)
@@ -55,7 +56,7 @@ def test_promoting_the_latest_mends_the_pointers(lake):
         os.symlink(f"versions/{ONE}", f"{lake.location}/latest")
         lake.promote(TWO)
         assert_tidy(lake)
-    assert len((lake.location / "commits").names()) == 2
+    assert len((lake.location / "commits").names()) == 4
 
 
 def test_a_moved_lake_works_and_learns_its_new_place(lake, tmp_path):
@@ -68,26 +69,24 @@ def test_a_moved_lake_works_and_learns_its_new_place(lake, tmp_path):
 def test_a_run_whose_parent_is_no_longer_the_latest_publishes_nothing(lake):
     publish(lake, 1)
     late = stage(lake, 3)
-    lake.commit(*stage(lake, 2), expect_latest=ONE)
+    lake.commit(*stage(lake, 2), still(ONE))
     with pytest.raises(StaleRunError):
-        lake.commit(*late, expect_latest=ONE)
-    with pytest.raises(StaleRunError):
-        lake.promote(ONE, expect_latest=None)
+        lake.commit(*late, still(ONE))
     assert ids(lake) == [TWO, ONE]
     assert_tidy(lake)
 
 
-def test_a_rival_that_commits_during_the_move_makes_the_run_stale(lake, monkeypatch):
-    late, move = stage(lake, 1), Location.move
+def test_a_run_that_loses_the_race_for_its_commit_checks_again(lake, monkeypatch):
+    late, create = stage(lake, 1), Location.create
 
     def overtaken(*args):
         monkeypatch.undo()
-        move(*args)
         publish(lake, 2)
+        return create(*args)
 
-    monkeypatch.setattr(Location, "move", overtaken)
+    monkeypatch.setattr(Location, "create", overtaken)
     with pytest.raises(StaleRunError):
-        lake.commit(*late, expect_latest=None)
+        lake.commit(*late, still(None))
     assert ids(lake) == [TWO]
     assert_tidy(lake)
 
@@ -96,7 +95,7 @@ def test_of_two_writers_of_one_version_the_first_keeps_its_files(any_lake):
     slow = stage(any_lake, 1, compression="gzip")
     first = publish(any_lake, 1)
     before = snapshot(first.location)
-    assert any_lake.commit(*slow, expect_latest=None).manifest == first.manifest
+    assert any_lake.commit(*slow).manifest == first.manifest
     assert snapshot(first.location) == before
     assert_tidy(any_lake)
 
@@ -120,7 +119,7 @@ def test_a_latest_version_deleted_by_hand_stops_readers_but_no_run(lake):
     publish(lake, 2).location.remove_tree()
     with pytest.raises(RequestError, match="lost its manifest"):
         open_version(lake.location)
-    assert lake.commit(*stage(lake, 2), expect_latest=TWO) == open_version(lake.location)
+    assert lake.commit(*stage(lake, 2), still(TWO)) == open_version(lake.location)
 
 
 def test_staged_files_that_have_gone_are_never_published(lake):
@@ -128,7 +127,7 @@ def test_staged_files_that_have_gone_are_never_published(lake):
     (staging.files / SHARD).remove()
     with pytest.raises(StaleRunError):
         lake.commit(staging, manifest)
-    assert lake.location.names() == []
+    assert lake.latest_id() is None and (lake.location / "versions").names() == []
 
 
 def test_a_staging_pickles_and_its_scratch_is_never_published(lake):
@@ -150,7 +149,7 @@ def test_prune_spares_live_runs_and_users_files(lake):
     for path in [*own, ".staging/mine/a"]:
         (lake.location / path).write(b"mine")
     again = stage(lake, 2)
-    assert lake.prune(1) == [ONE]
+    assert lake.prune(1) == [ONE, TWO]
     assert verify(lake.commit(*again)) == []
     assert lake.prune(1) == [THREE]
     assert {(lake.location / path).read() for path in [*own, ".staging/mine/a"]} == {b"mine"}
@@ -160,10 +159,15 @@ def test_prune_spares_live_runs_and_users_files(lake):
 
 def test_prune_spares_a_version_that_is_promoted_under_it(lake, monkeypatch):
     publish(lake, 1), publish(lake, 2)
-    history = lake.history()
-    lake.promote(ONE)
-    monkeypatch.setattr(Lake, "history", lambda self: history)
-    assert lake.prune(1) == []
+    create = Location.create
+
+    def overtaken(*args):
+        monkeypatch.undo()
+        lake.promote(ONE)
+        return create(*args)
+
+    monkeypatch.setattr(Location, "create", overtaken)
+    assert lake.prune(1) == [TWO]
 
 
 def test_losing_a_version_to_prune_starts_a_run_again(lake):
@@ -213,20 +217,58 @@ def test_a_dest_that_no_folder_can_have_is_refused(tmp_path):
             Lake(Location(f"{tmp_path}/{name}")).latest_id()
 
 
-def test_a_file_system_without_links_holds_a_lake(lake, monkeypatch):
-    def unsupported(*_):
-        raise OSError(errno.EPERM, "no links here")
-
-    monkeypatch.setattr(os, "link", unsupported)
-    monkeypatch.setattr(os, "symlink", unsupported)
+@pytest.mark.parametrize("lacking", LACKS)
+def test_a_poor_file_system_holds_a_lake(lake, monkeypatch, lacking):
+    LACKS[lacking](monkeypatch.setattr)
     publish(lake, 1)
     assert publish(lake, 2) == open_version(lake.location)
-    assert sorted(lake.location.names()) == ["commits", "latest.json", "versions"]
+    lake.tag(TWO, "best"), lake.promote(ONE), publish(lake, 3)
+    assert lake.prune(1) == [ONE]
+    assert_tidy(lake, links=False)
+
+
+@pytest.mark.parametrize("moment", [".json", "never"])
+def test_an_unfinished_commit_is_ignored_and_fenced(lake, monkeypatch, moment):
+    publish(lake, 1), publish(lake, 2)
+    LACKS["links"](monkeypatch.setattr)
+    rename = os.replace
+
+    def slow(draft, path):
+        monkeypatch.setattr(os, "replace", rename)
+        assert Path(path).read_bytes() == b"" and lake.latest_id() == TWO
+        if path.endswith(moment):
+            lake.tag(TWO, "rival")
+        rename(draft, path)
+
+    monkeypatch.setattr(os, "replace", slow)
+    lake.tag(ONE, "slow")
+    assert lake.state().tags == {"slow": ONE} | ({} if moment == "never" else {"rival": TWO})
+
+
+def test_a_run_that_was_wrongly_given_up_on_publishes_nothing(any_lake, monkeypatch):
+    staging, manifest = stage(any_lake, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Lease, "lives", lambda *_: False)
+        again = publish(any_lake, 1)
+    staging.put(SHARD, b"late", 1)
+    with pytest.raises(StaleRunError, match="given up"):
+        any_lake.commit(staging, manifest)
+    assert again.location != staging.files and verify(again) == []
+    assert_tidy(any_lake)
+
+
+def test_a_version_whose_commit_is_lost_is_never_swept(lake):
+    publish(lake, 1)
+    second = publish(lake, 2)
+    for name in ("commits/4.json", "latest.json"):
+        (lake.location / name).remove()
+    publish(lake, 3)
+    assert lake.prune(1) == [ONE] and lake.promote(TWO) == second and verify(second) == []
 
 
 def test_a_commit_whose_answer_is_lost_counts_once(s3):
     lake = Lake(s3.bucket)
-    s3.fail_once("lost answer", "PUT", "/commits/1.json")
-    lake.commit(*stage(lake, 1), expect_latest=None)
-    assert s3.faults and (s3.bucket / "commits").names() == ["1.json"]
+    s3.fail_once("lost answer", "PUT", "/commits/2.json")
+    lake.commit(*stage(lake, 1), still(None))
+    assert s3.faults and sorted((s3.bucket / "commits").names()) == ["1.json", "2.json"]
     assert_tidy(lake)

@@ -102,6 +102,7 @@ def test_a_version_that_was_rolled_back_is_no_parent(publish, tmp_path):
     publish(1100)
     assert main(["promote", str(tmp_path / "lake"), good.id]) == 0
     publish(1000, seed=7)
+    assert main(["resume", str(tmp_path / "lake")]) == 0
     assert_extends(publish(1200), good)
 
 
@@ -119,7 +120,7 @@ def test_keep_versions_spares_other_lineages_and_prune_does_not(publish, tmp_pat
 
 @pytest.mark.parametrize(
     "lost",
-    [["commits"], ["commits", "latest.json"], ["commits/2.json"], ["commits/2.json", "latest.json"]],
+    [["commits"], ["commits", "latest.json"], ["commits/4.json"], ["commits/4.json", "latest.json"]],
     ids=" and ".join,
 )
 def test_a_lake_that_lost_commits_is_refused_until_a_version_is_promoted(publish, tmp_path, lost):
@@ -133,15 +134,20 @@ def test_a_lake_that_lost_commits_is_refused_until_a_version_is_promoted(publish
     assert_extends(publish(1200), head)
 
 
-@pytest.mark.parametrize("damage", ["commit", "manifest", "no manifest"])
+def test_an_older_commit_that_is_lost_hides_nothing(publish, tmp_path):
+    publish(900)
+    head = publish(1000)
+    publish(1000, seed=7)
+    (tmp_path / "lake/commits/4.json").unlink()
+    assert_extends(publish(1200), head)
+
+
+@pytest.mark.parametrize("damage", ["manifest", "no manifest"])
 def test_damage_behind_another_lineage_is_refused(publish, tmp_path, damage):
     publish(900)
     manifest = publish(1000).location / "manifest.json"
     publish(1000, seed=7)
-    if damage == "commit":
-        (tmp_path / "lake/commits/2.json").unlink()
-    else:
-        manifest.write(b"{") if damage == "manifest" else manifest.remove()
+    manifest.write(b"{") if damage == "manifest" else manifest.remove()
     with pytest.raises(RequestError, match="could move"):
         publish(1200)
     assert publish(1200, extend=False).manifest.parent is None

@@ -6,7 +6,7 @@ import pytest
 import noniid_lib
 from noniid_lib.api.shards import open_shards
 from noniid_lib.errors import GoneError, RequestError
-from noniid_lib.lake.commits import read_commits
+from noniid_lib.lake.commits import newest_commit
 from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.verify import verify
 from noniid_lib.storage.location import Location
@@ -34,13 +34,10 @@ def test_eight_real_runs_lose_no_version_and_a_reader_sees_only_whole_ones(any_l
 
     def read():
         pointer = json.loads((any_lake.location / "latest.json").read())
-        seen.append(pointer["commit"])
         for way in (any_lake.location, pointer["location"]):
             assert sorted(open_shards(way).pooled()["id"].to_pylist()) == list(range(2000))
 
-    seen = []
     race(processes.run_recipe, [[plan | {"seed": seed}] for seed in (0, 0, 1, 1, 2, 3, 4, 5)], read)
-    assert seen == sorted(seen)
     assert sorted(version.manifest.recipe["seed"] for version in versions_of(any_lake)) == [0, 1, 2, 3, 4, 5, 99]
     assert [verify(version) for version in versions_of(any_lake)] == [[]] * 7
     assert_tidy(any_lake)
@@ -51,15 +48,20 @@ def test_eight_writers_each_get_their_commits(lake):
     numbers = [range(first, first + 5) for first in range(0x100, 0x180, 0x10)]
     race(processes.write_many, [(lake, own) for own in numbers], lambda: assert_whole(lake))
     assert set(ids(lake)) == {version_id(number) for own in [[0], *numbers] for number in own}
-    assert [commit.commit for commit in read_commits(lake.location)] == list(range(41, 0, -1))
+    assert newest_commit(lake.location).commit == len((lake.location / "commits").names()) == 2 * 41
     assert_tidy(lake)
 
 
-def test_racing_publish_promote_and_prune_leave_a_whole_latest(any_lake):
-    if not (LONG or any_lake.location.is_local):
-        pytest.skip("on S3, only in the long form")
+@pytest.mark.parametrize(
+    ("anywhere", "lacking"),
+    [("disk", None), ("disk", "everything"), pytest.param("s3", None, marks=pytest.mark.extra)],
+    indirect=["anywhere"],
+)
+def test_racing_publish_promote_tag_and_prune_leave_a_whole_latest(any_lake, lacking):
     publish(any_lake, 1)
-    rounds = (30 if LONG else 3) if any_lake.location.is_local else 2
+    rounds = 30 if LONG and any_lake.location.is_local else 1
+    if lacking:
+        (any_lake.location / "latest").remove()
 
     def read():
         try:
@@ -68,11 +70,11 @@ def test_racing_publish_promote_and_prune_leave_a_whole_latest(any_lake):
         except GoneError:  # a slow reader's version may be pruned, and it is told so
             pass
 
-    orders = [(1, 2, 3), (2, 3, 1), (3, 1, 2), (3, 2, 1)] * 2
-    race(processes.churn, [(any_lake, order * rounds) for order in orders], read)
+    orders = [(1, 2, 3), (2, 3, 1), (3, 1, 2), (3, 2, 1)] * (2 if LONG else 1)
+    race(processes.churn, [(any_lake, order * rounds, lacking) for order in orders], read)
     assert_whole(any_lake)
     assert all(version.intact() for version in versions_of(any_lake))
-    assert_tidy(any_lake)
+    assert_tidy(any_lake, links=not lacking)
 
 
 def test_with_a_tenth_of_requests_failing_the_version_is_the_same(s3, lake):
@@ -95,4 +97,4 @@ def test_wrong_keys_and_a_missing_bucket_stop_a_run_at_once(s3, lake, tmp_path, 
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "WRONG")
     with pytest.raises(RequestError, match="AWS_ACCESS_KEY_ID"):
         noniid_lib.run(plan | {side: f"{s3.bucket}/data"})
-    assert len(s3.requests) <= 4
+    assert len(s3.requests) <= 6

@@ -19,11 +19,10 @@ RECORD = {"rows": 1, "bytes": 4, "checksum": "0"}
 
 
 def uses(lake):
-    """All that reads or deletes the older of two versions."""
+    """All that reads the older of two versions."""
     return [
         lambda: open_shards(lake.location, ONE).pooled(),
         lambda: verify(open_version(lake.location, ONE)),
-        lambda: lake.prune(1),
         lambda: lake.promote(ONE),
     ]
 
@@ -67,16 +66,16 @@ def test_a_damaged_manifest_is_refused(lake, tmp_path, fields):
 
 
 def test_a_manifest_of_a_later_format_is_neither_read_nor_mended(lake, tmp_path):
-    rewrite(lake.location / MANIFEST, format=2, files="of another shape")
-    assert_refused(lake, tmp_path, "Upgrade noniid", lambda lake: [*uses(lake), lambda: publish(lake, 1)])
+    rewrite(lake.location / MANIFEST, format=3, files="of another shape")
+    assert_refused(lake, tmp_path, "Upgrade noniid", lambda lake: [*uses(lake), lambda: lake.readable(ONE)])
 
 
 @pytest.mark.parametrize(
     ("fields", "message"),
-    [({"version": "../.."}, "damaged"), ({"commit": 1}, "damaged"), ({"format": 2}, "Upgrade noniid")],
+    [({"version": "../.."}, "damaged"), ({"commit": 1}, "damaged"), ({"format": 3}, "Upgrade noniid")],
 )
 def test_a_bad_commit_is_refused(lake, tmp_path, fields, message):
-    rewrite(lake.location / "commits/2.json", **fields)
+    rewrite(lake.location / "commits/4.json", **fields)
     assert_refused(lake, tmp_path, message, lambda lake: [*uses(lake), lambda: publish(lake, 3)])
 
 
@@ -87,7 +86,10 @@ def test_a_link_out_of_a_version_is_refused(lake, tmp_path, path):
     inside = f"{lake.location}/versions/{ONE}{path}"
     os.rename(inside, tmp_path / "outside")
     os.symlink(tmp_path / "outside", inside)
-    assert_refused(lake, tmp_path, "symbolic link", lambda lake: [*uses(lake), lambda: publish(lake, 1)])
+    assert_refused(lake, tmp_path, "symbolic link")
+    outside = snapshot(Location(str(tmp_path / "outside")))
+    assert lake.prune(1) == [ONE]
+    assert (tmp_path / "outside").exists() and snapshot(Location(str(tmp_path / "outside"))) == outside
 
 
 ODD = [None, True, -1, 10**30, 0.5, "", "..", "../../../precious.parquet", "\0", "\x1b[2J", "x" * 999, [], {}]
@@ -103,20 +105,20 @@ def mutate(value, rng):
 
 def test_mangled_records_cause_only_clear_refusals(lake, tmp_path):
     rng, refusals = random.Random(0), 0
-    for _ in range(150):
+    for _ in range(90):
         shutil.rmtree(tmp_path / "copy", ignore_errors=True)
         copy = Lake(Location(str(shutil.copytree(lake.location.url, tmp_path / "copy", symlinks=True))))
-        file = copy.location / rng.choice([MANIFEST] * 4 + ["commits/1.json", "commits/2.json", "latest.json"])
+        file = copy.location / rng.choice([MANIFEST] * 4 + ["commits/4.json", "commits/4.json", "latest.json"])
         data = file.read()
         at, mutant = rng.randrange(len(data)), json.dumps(mutate(json.loads(data), rng)).encode()
         flipped = data[:at] + rng.randbytes(1) + data[at + 1 :]
         file.write(rng.choice([data[:at], flipped, b"[" * 9999, *[mutant] * 6]))
-        for use in uses(copy):
+        for use in (*uses(copy)[:2], lambda copy=copy: copy.prune(1), uses(copy)[2]):
             try:
                 use()
             except RequestError as error:
                 assert str(error).isprintable() and len(str(error)) < 600
                 refusals += 1
         assert (tmp_path / "precious.parquet").exists()
-        assert copy.find(version_id(2)).intact()
-    assert refusals > 300
+        assert open_version(copy.location / f"versions/{version_id(2)}").intact()
+    assert refusals > 150

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -5,6 +8,7 @@ import pytest
 import noniid_lib
 from noniid_lib.api.shards import open_shards
 from noniid_lib.errors import RequestError
+from noniid_lib.lake import file_list
 from noniid_lib.lake.operations import Lake
 from noniid_lib.lake.verify import verify
 from tests.lake.sample import publish
@@ -22,6 +26,20 @@ def test_a_devices_parts_come_in_numeric_order(shards):
     assert (shards.devices, shards.splits) == (11, ["train", "test", "server"])
     assert shards.counts["rows"].to_pylist() == [12, 2, 1, 4]
     assert shards.device(np.int64(10))["part"].to_pylist() == list(range(12))
+
+
+def test_a_device_is_found_across_the_row_groups_of_the_file_list(lake, monkeypatch):
+    monkeypatch.setattr(file_list, "_GROUP_ROWS", 5)
+    version = publish(lake, 1, SHARDS, devices=11)
+    shards = open_shards(lake.location)
+    assert shards.device(10)["part"].to_pylist() == list(range(12)) and "files" not in vars(shards.version.manifest)
+    assert shards.version.manifest.files == version.manifest.files and len(version.manifest.listed) == 3
+
+
+def test_reading_a_device_loads_no_heavy_library(lake, shards):
+    code = "import sys, noniid_lib; noniid_lib.open_shards(sys.argv[1]).device(2); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, lake.location.url], text=True).split()
+    assert not {"polars", "pandas", "scipy", "pyarrow.compute"} & set(loaded)
 
 
 def test_a_device_without_rows_is_an_empty_table(shards):
@@ -68,6 +86,7 @@ def test_vertical_shards_pool_with_nulls_for_other_devices_columns(lake):
 def test_a_device_on_s3_costs_one_request_a_file(s3):
     publish(Lake(s3.bucket), 1)
     shards = open_shards(s3.bucket.url)
+    shards.device(0)
     s3.calm()
     assert shards.device(1).num_rows == 3
     assert len(s3.requests) == 1

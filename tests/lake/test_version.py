@@ -42,6 +42,7 @@ def test_one_flipped_bit_is_noticed(lake):
     version = publish(lake, 1)
     assert version.intact()
     for path in version.manifest.files:
+        version = open_version(version)
         data = (version.location / path).read()
         (version.location / path).write(data[:9] + bytes([data[9] ^ 1]) + data[10:])
         assert not version.intact()

@@ -1,52 +1,32 @@
-import os
+import subprocess
+import sys
 import time
 
-import pytest
-
-from noniid_lib.errors import StaleRunError
 from noniid_lib.storage import lease
-from noniid_lib.storage.lease import Lease
+from noniid_lib.storage.lease import PATIENCE, Lease, new_holder
 
 
-@pytest.fixture
-def take():
-    taken = []
-
-    def take(folder, patience=60):
-        taken.append(Lease(folder / os.urandom(16).hex(), patience))
-        taken[-1].take()
-        return taken[-1]
-
-    yield take
-    for each in taken:
-        each.release()
+def test_a_lease_lives_until_it_is_released(anywhere):
+    (mine := Lease(anywhere / new_holder())).take()
+    assert mine.lives(now := mine.location.entry().modified)
+    mine.release()
+    assert not mine.lives(now) and anywhere.names() == []
 
 
-def test_a_lease_lives_until_it_is_released(anywhere, take):
-    mine, theirs = take(anywhere), take(anywhere)
-    assert theirs.lives(mine)
-    theirs.release()
-    assert not theirs.lives(mine)
-    assert anywhere.names() == [mine.location.name]
+def test_only_this_machines_processes_are_known_to_have_ended(anywhere):
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        token, machine, _ = new_holder().split("-")
+    here, elsewhere = (Lease(anywhere / f"{token}-{each}-{ended.pid}") for each in (machine, "0" * 16))
+    here.location.write(b"."), elsewhere.location.write(b".")
+    now = elsewhere.location.entry().modified
+    assert (here.lives(now), elsewhere.lives(now), elsewhere.lives(now + PATIENCE + 1)) == (False, True, False)
 
 
-def test_other_machines_are_judged_by_their_signs_of_life(s3, take, monkeypatch):
-    monkeypatch.setattr(lease, "BEAT", 0.2)
-    beating, silent = take(s3.bucket, 2), Lease(s3.bucket / "silent", 2)
-    os.remove(beating._witness)
-    silent.location.write(b"")
-    mine = take(s3.bucket)
-    assert silent.lives(mine)
-    while silent.lives(mine):
-        time.sleep(0.2)
-    assert beating.lives(mine)
-    assert silent.location.entry() is None
-
-
-def test_a_holder_that_was_asleep_too_long_stops(s3, take, monkeypatch):
-    mine = take(s3.bucket)
-    mine.confirm()
-    later = time.time() + 60
-    with monkeypatch.context() as patch, pytest.raises(StaleRunError, match="out of touch"):
-        patch.setattr(time, "time", lambda: later)
-        mine.confirm()
+def test_a_holder_gives_signs_of_life(tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "BEAT", 0.01)
+    (mine := Lease(lease.Location(str(tmp_path)) / new_holder())).take()
+    first, deadline = mine.location.entry().modified, time.monotonic() + 10
+    while mine.location.entry().modified == first:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    mine.release()

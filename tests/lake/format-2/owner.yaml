@@ -1,0 +1,4 @@
+source: second.parquet
+dest: owner
+scheme: {kind: owner, column: site}
+id_column: id
