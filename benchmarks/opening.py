@@ -9,7 +9,7 @@ import pyarrow as pa
 
 import noniid_lib
 from benchmarks.inputs import DATA
-from benchmarks.measure import heading, row, timed
+from benchmarks.measure import heading, megabytes, row, timed
 
 _READ = """
 import json, re, sys, noniid_lib
@@ -28,10 +28,10 @@ def _lake(devices: int) -> str:
 
 
 def main(repeats: int, sizes: tuple[int, ...] = (1000, 10**6)) -> None:
-    heading("Opening one device", "devices", "whole process", "peak memory")
+    heading("devices", "whole process", "peak memory")
     for devices in sizes:
         words = [sys.executable, "-c", _READ, _lake(devices), devices // 2]
         runs = [(seconds, *json.loads(printed)) for seconds, printed in (timed(words) for _ in range(repeats))]
         seconds, rows, peak = map(median, zip(*runs, strict=True))
         assert rows == 2
-        row(f"{devices:,}", f"{seconds:.2f} s", f"{peak / 1e6:.0f} MB")
+        row(f"{devices:,}", f"{seconds:.2f} s", megabytes(peak))

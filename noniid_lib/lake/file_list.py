@@ -57,7 +57,7 @@ def encode_file_list(files: Mapping[str, FileRecord]) -> pa.Buffer:
     import polars as pl
 
     columns: dict[str, list[object]] = {"path": [*files], "device": [(shard_of(path) or ("", -1))[1] for path in files]}
-    columns |= {name: [record[name] for record in files.values()] for name in ("rows", "bytes", "checksum")}  # type: ignore[literal-required]
+    columns |= {name: [record[name] for record in files.values()] for name in ("rows", "bytes", "checksum")}
     kinds = {"path": pl.String, "device": pl.Int32, "rows": pl.Int64, "bytes": pl.Int64, "checksum": pl.String}
     table, sink = pl.DataFrame(columns, kinds).sort("device", "path").to_arrow(), pa.BufferOutputStream()
     pq.write_table(table, sink, _GROUP_ROWS, use_dictionary=False, compression="zstd", write_statistics=["device"])

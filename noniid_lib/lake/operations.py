@@ -140,6 +140,7 @@ class Lake:
 
         A version that is there already, with all its files whole, stays as it is, unless `mend` is set.
         """
+        version: Version
 
         def change(state: State, number: int) -> State | None:
             nonlocal version

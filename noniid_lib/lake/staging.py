@@ -52,10 +52,9 @@ class Run:
         refuse_foreign_pointers(lake)
         run = cls(lake, new_holder())
         with ExitStack() as on_failure:
-            on_failure.callback((lake / STAGING).remove_files, [])
+            on_failure.callback(run.end)
             with writing_to(lake):
                 run.lease.take()
-            on_failure.callback(run.end)
             with suppress(OSError, RequestError):  # what stays is met again by the next run
                 run._sweep()
             on_failure.pop_all()
