@@ -45,6 +45,7 @@ _HEADLINES = {
     "unchanged": "Nothing has changed, so nothing was written. The latest version is {}",
     "restored": "Version {} answers this recipe, and is the latest again",
     "mended": "Version {} was damaged, and is whole again",
+    "held": "A rollback holds this recipe until `noniid resume`, so nothing was written. The latest version is {}",
 }
 
 

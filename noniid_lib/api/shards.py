@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from noniid_lib.adapters.rows import Rows
-from noniid_lib.adapters.shard import Transform
 from noniid_lib.arrays import Ints
-from noniid_lib.arrow import to_arrow
 from noniid_lib.errors import DamagedError, RequestError, quote
 from noniid_lib.lake.operations import Status
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.places import SERVER, TRAIN, check_device, check_shard, check_split
 from noniid_lib.storage.location import PathLike
 from noniid_lib.threads import in_threads
+
+if TYPE_CHECKING:  # these load polars, which reading a device doesn't need
+    from noniid_lib.adapters.rows import Rows
+    from noniid_lib.adapters.shard import Transform
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class Shards:
 
         Under the vertical scheme, a device's rows are null in the columns of other devices.
         """
+        from noniid_lib.arrow import to_arrow
+
         shards, key = self._shards(split), self.version.manifest.partition_key
         holders = [device for device, paths in shards.items() for _ in paths]
         tables = self._read([path for paths in shards.values() for path in paths])
@@ -93,6 +98,8 @@ class Shards:
 
     def rows(self, device: int | None = None, split: str = TRAIN, *, transform: Transform | None = None) -> Rows:
         """One device's rows, or else the whole split's, for polars, pandas, NumPy, Hugging Face or PyTorch."""
+        from noniid_lib.adapters.rows import Rows
+
         table = self.pooled(split) if device is None else self.device(device, split)
         return Rows.of(table, device, split, self.version, transform)
 
@@ -101,7 +108,7 @@ class Shards:
         check_shard(device, split, self.devices, self.splits)
         return self.version.row_index.rows(device, split)
 
-    def _shards(self, split: str) -> dict[int, list[str]]:
+    def _shards(self, split: str) -> Mapping[int, list[str]]:
         check_split(split, self.splits)
         if self.version.manifest.recipe.output == "assignment":
             raise RequestError(

@@ -71,7 +71,10 @@ assert len(noniid_lib.open_shards(sys.argv[1]).rows(123).to_polars()) == 4
 """
     seen = subprocess.check_output([sys.executable, "-c", script, tmp_path / "lake"], text=True).splitlines()
     folder = version.location.url
-    assert seen == [f"open {folder}/manifest.json", f"open {folder}/train/device=123/part-0-{version.id}.parquet"]
+    assert seen == [
+        f"open {folder}/{name}"
+        for name in ("manifest.json", "files.parquet", f"train/device=123/part-0-{version.id}.parquet")
+    ]
 
 
 def test_one_device_of_many_opens_without_touching_the_others_on_s3(s3):  # noqa: F811
@@ -85,6 +88,7 @@ def test_one_device_of_many_opens_without_touching_the_others_on_s3(s3):  # noqa
     assert all("prefix=lake/commits/" in path or "max-keys=1&" in f"{path}&" for path in paths if "list-type" in path)
     assert {path.partition(f"{version}/")[2] for path in paths if "/versions/" in path} == {
         "manifest.json",
+        "files.parquet",
         f"train/device=23/part-0-{version}.parquet",
     }
 

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 from noniid_lib import RequestError, diff, replay, run
 from noniid_lib.api.audit import audit
+from noniid_lib.lake.file_list import encode_file_list
 from noniid_lib.lake.version import open_version
 from tests.samples import HORIZONTAL_SCHEMES, places, recipe, sample, save, shards
 
@@ -65,6 +66,10 @@ def rewrite(version, name, change):
     folder = Path(version.location.url)
     pq.write_table(change(pl.read_parquet(folder / name)).to_arrow(), folder / name)
     manifest, data = json.loads((folder / "manifest.json").read_text()), (folder / name).read_bytes()
+    if "/" in name:
+        files = {path: dict(record) for path, record in version.manifest.files.items() if "/" in path}
+        files[name].update(bytes=len(data), checksum=xxhash.xxh3_64_hexdigest(data))
+        (folder / (name := "files.parquet")).write_bytes(data := encode_file_list(files).to_pybytes())
     manifest["files"][name].update(bytes=len(data), checksum=xxhash.xxh3_64_hexdigest(data))
     (folder / "manifest.json").write_text(json.dumps(manifest))
     return open_version(version.location)

@@ -182,7 +182,7 @@ def test_a_column_that_ours_would_hide_is_refused(tmp_path, column, keys):
 
 def test_assignment_only_output_copies_no_data(tmp_path):
     version = run(recipe(tmp_path, sample(), output="assignment"))
-    assert sorted(os.listdir(version.location.url)) == ["assignment.parquet", "counts.parquet", "manifest.json"]
+    assert set(os.listdir(version)) == {"assignment.parquet", "counts.parquet", "files.parquet", "manifest.json"}
     devices = pl.read_parquet(f"{version.location}/assignment.parquet")["device"]
     assert devices.to_list() == places(run(recipe(tmp_path, sample())))["device"].to_list()
     assert audit(version, against_source=True) == []
@@ -212,7 +212,8 @@ def test_an_edited_manifest_is_made_again(tmp_path):
     manifest = run(recipe(tmp_path, sample())).location / "manifest.json"
     original = manifest.read()
     manifest.write(original.replace(b'"seed":0', b'"seed":1'))
-    assert run(recipe(tmp_path, sample())).status == "mended" and manifest.read() == original
+    mended = run(recipe(tmp_path, sample()))
+    assert mended.status == "mended" and (mended.location / "manifest.json").read() == original
 
 
 def test_an_override_of_none_clears_its_key(tmp_path):
@@ -231,10 +232,8 @@ def test_mending_never_doubles_the_rows_of_renamed_files(tmp_path):
     keys = recipe(tmp_path, sample())
     file = next(Path(run(keys).location.url).glob("train/device=1/*"))
     renamed = file.rename(file.with_name("copy.parquet"))
-    with pytest.raises(RequestError, match=r"copy\.parquet.*more rows"):
-        run(keys)
-    renamed.unlink()
-    assert shards(run(keys)).height == 1200
+    mended = run(keys)
+    assert mended.status == "mended" and audit(mended, against_source=True) == [] and renamed.exists()
 
 
 def test_the_command_takes_any_name_for_a_sources_split(tmp_path):
