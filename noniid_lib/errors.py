@@ -14,6 +14,10 @@ class InfeasibleError(RequestError):
     """The data can't meet the sizes or floors that were asked for."""
 
 
+class NotReadyError(RequestError):
+    """A source is missing or half written. It may be on its way, so the flow tries again."""
+
+
 class StaleRunError(RuntimeError):
     """The source or the parent version changed under a run, which must start again."""
 

@@ -17,7 +17,8 @@ from noniid_lib.assign.pins import StoredPlaces
 from noniid_lib.assign.proportions import Proportions
 from noniid_lib.counts.table import Table
 from noniid_lib.lake import layout
-from noniid_lib.lake.manifest import FileRecord, Manifest
+from noniid_lib.lake.file_list import FileRecord
+from noniid_lib.lake.manifest import Manifest
 from noniid_lib.places import ADDED, NOWHERE, SERVER, Places
 from noniid_lib.storage.store import Data
 from noniid_lib.whole_numbers import needing_statistics, suits_deltas

@@ -122,7 +122,7 @@ class Source(ABC):
 
     @abstractmethod
     def check_unchanged(self) -> None:
-        """Raise StaleRunError if a file was added, removed or rewritten since the source was opened."""
+        """Raise StaleRunError if a file was removed or rewritten since the source was opened."""
 
 
 def in_split_order(names: Iterable[str]) -> list[str]:

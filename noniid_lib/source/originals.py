@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import xxhash
 
-from noniid_lib.errors import RequestError, StaleRunError, listing, quote, series, suggestion
+from noniid_lib.errors import RequestError, listing, quote, series, suggestion
 from noniid_lib.notes import Note
 from noniid_lib.places import TRAIN
 from noniid_lib.progress import track
@@ -20,6 +20,7 @@ from noniid_lib.source.formats.named_files import with_folders_beside
 from noniid_lib.source.formats.original import Original, Target, WholeFormat, Wrapper
 from noniid_lib.source.interface import Source, in_split_order
 from noniid_lib.source.parquet.dataset import ParquetSource
+from noniid_lib.source.parquet.footer import check_current
 from noniid_lib.storage.location import Location
 from noniid_lib.threads import Map
 
@@ -93,13 +94,8 @@ def _files(named: Mapping[str, Sequence[str]], read: Read, dest: Location | None
     found = list_files(locations, dest, list(forms))
 
     def check() -> None:
-        try:
-            now = list_files(locations, None, list(forms)).files
-        except RequestError as error:
-            raise StaleRunError(f"the source changed during the run: {error}") from error
-        if now != found.files and (changed := {file.entry for file in now} ^ {file.entry for file in found.files}):
-            first = min(entry.location for entry in changed)
-            raise StaleRunError(f"the source file {quote(first)} was added, removed or rewritten during the run.")
+        """Files that have arrived since are left for the next run."""
+        check_current([file.entry for file in found.files])
 
     is_parquet = found.kind == PARQUET_FILES
     _check_keys(read, () if is_parquet else forms[found.kind].keys, f"{found.kind.name} files")

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from noniid_lib.arrays import stable_order
 from noniid_lib.arrow import take
-from noniid_lib.lake.manifest import FileRecord
+from noniid_lib.lake.file_list import FileRecord
 from noniid_lib.lake.staging import Staging
 from noniid_lib.places import SERVER, PlacedRows, shuffle_keys
 from noniid_lib.source.interface import Piece

@@ -10,7 +10,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.utilities.annotations import opaque
 
-from noniid_lib.errors import RequestError, StaleRunError
+from noniid_lib.errors import NotReadyError, RequestError, StaleRunError
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -19,7 +19,7 @@ RETRY_DELAYS = [1.0, 4.0, 15.0, 60.0]
 
 
 def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
-    return isinstance(state.data, OSError)
+    return isinstance(state.data, OSError | NotReadyError)
 
 
 def step(name: str, *, io: bool = False) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:

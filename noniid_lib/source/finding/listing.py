@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from noniid_lib.errors import RequestError, counted, listing, quote, series
+from noniid_lib.errors import NotReadyError, RequestError, counted, listing, quote, series
 from noniid_lib.notes import Note
 from noniid_lib.places import TRAIN
 from noniid_lib.source.finding import folders as folders
@@ -137,12 +137,12 @@ def _checked(location: Location, dest: Location | None, kinds: Sequence[Kind]) -
     root, data, others, _ = found = _expand(location, kinds)
     if not data and not others:
         cause = "matches no file" if root != location else "doesn't exist, or is an empty folder"
-        raise RequestError(f"the source {quote(location)} {cause}.")
+        raise NotReadyError(f"the source {quote(location)} {cause}.")
     if dest:
         folders.check_dest(location, root, dest)
     if not data:
         known = series([kind.name for kind in (PARQUET_FILES, *kinds)], "or")
-        raise RequestError(f"{quote(location)} holds no {known} file, only {listing(others)}.")
+        raise NotReadyError(f"{quote(location)} holds no {known} file, only {listing(others)}.")
     urls = [entry.location.url for entry in data.values()]
     targets = _targets(found)
     for paths in [urls] if targets == urls else [urls, targets]:  # a link may lead into a table, or out of one

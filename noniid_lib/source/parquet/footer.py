@@ -1,6 +1,6 @@
 """Opening one Parquet file, and telling a bad file from a changed one and from a failing disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
@@ -8,20 +8,32 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from noniid_lib.errors import RequestError, StaleRunError, listing, printable, quote
+from noniid_lib.errors import NotReadyError, RequestError, StaleRunError, listing, printable, quote
 from noniid_lib.polars_guards import panics_as_errors
 from noniid_lib.source.finding.listing import MAGIC
 from noniid_lib.storage.location import Entry
+from noniid_lib.threads import in_threads
 
 _ENCRYPTED_MAGIC = b"PARE"
 _SMALL_FILE = 2**18
 _SIGNATURE_BYTES = 28
+_EMPTY = "is empty. Write it again, or leave it out of the source."
+_TRUNCATED = "is truncated, or still being written: its footer is missing. Copy or write it again."
 _ENCRYPTED = "is encrypted. Decrypt it first, with the tool that wrote it."
 
 
 def check_unchanged(entry: Entry) -> None:
-    if entry.location.entry() != entry:
+    if not entry.is_current():
         raise StaleRunError(f"the source file {quote(entry.location)} changed during the run.")
+
+
+def check_current(entries: Sequence[Entry]) -> None:
+    is_local = all(entry.location.is_local for entry in entries)
+    list(
+        map(check_unchanged, entries)
+        if is_local
+        else in_threads(check_unchanged, entries, entries[0].location.io_threads)
+    )
 
 
 def is_small(entry: Entry) -> bool:
@@ -60,7 +72,10 @@ def _raise_explained(entry: Entry, error: Exception) -> NoReturn:
         raise RequestError(f"there is no permission to read {quote(entry.location)}.") from error
     if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
         raise error
-    raise RequestError(f"{quote(entry.location)} {_diagnosis(entry, error)}") from error
+    cause = _diagnosis(entry, error)
+    raise (NotReadyError if cause in (_EMPTY, _TRUNCATED) else RequestError)(
+        f"{quote(entry.location)} {cause}"
+    ) from error
 
 
 def parquet_reader(file: pa.NativeFile, **options: Any) -> pq.ParquetReader:
@@ -81,13 +96,13 @@ def _diagnosis(entry: Entry, error: Exception) -> str:
     with entry.location.open() as file:
         head, tail = file.read(4), file.read_at(4, max(entry.size - 4, 0))
     if not head:
-        return "is empty. Write it again, or leave it out of the source."
+        return _EMPTY
     if tail == _ENCRYPTED_MAGIC:
         return _ENCRYPTED
     if head != MAGIC:
         return "is not a Parquet file. For another format, give it that suffix, or for a CSV give read.delimiter."
     if tail != MAGIC:
-        return "is truncated, or still being written: its footer is missing. Copy or write it again."
+        return _TRUNCATED
     if isinstance(error, pa.ArrowNotImplementedError) and (wide := _wide_columns(entry)):
         return f"has 128-bit integers, which Arrow can't read, in {listing(wide)}. Cast them to Int64, Decimal or text."
     return f"is damaged or can't be decoded: {printable(' '.join(str(error).split())[:300])}"
