@@ -28,7 +28,7 @@ def regenerate(
     seed: int | None = None,
     scheme: AnyScheme | dict[str, Any] | None = None,
 ) -> Any:
-    """Partition a Parquet source into device shards, and publish them as a version of a lake.
+    """Partition a source into device shards, and publish them as a version of a lake.
 
     Args:
         recipe: The path of a recipe file on the worker, or the recipe itself.
@@ -62,11 +62,14 @@ def _regenerate_one(job: Job) -> Published:
         plan, cache = tasks.solve(tasks.build(counts))
         staged = tasks.write(tasks.assign(job, counts, plan), lineage)
     with staged, tasks.prepare_exports(job, staged) if exports else PreparedExports() as prepared:
-        version = Published.of(*tasks.publish(staged, lineage))
+        version = tasks.publish(staged, lineage)
         try:
             version = tasks.export(job, version, prepared) if exports else version
         finally:  # the version is published, whatever became of its exports
-            report_run(version, lineage.recipe.dest, cache)
+            tasks.announce(lineage, version)
+            report_run(version, cache)
+    if lineage.recipe.keep_versions:
+        tasks.prune(lineage, version)
     return version
 
 

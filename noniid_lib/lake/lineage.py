@@ -11,6 +11,7 @@ import polars as pl
 from noniid_lib.assign.pins import StoredPlaces
 from noniid_lib.errors import DamagedError, RequestError, StaleRunError, listing, quote
 from noniid_lib.lake import identity, layout
+from noniid_lib.lake.column_changes import changed_columns
 from noniid_lib.lake.commits import Kept, State, read_head
 from noniid_lib.lake.identity import ALGORITHM, check_identity, differing_keys, recipe_key, request_digest
 from noniid_lib.lake.layout import id_of, version_folder
@@ -111,6 +112,10 @@ class Lineage:
             check_removed(self.recipe.max_removed, earlier, summary, ids)
 
     def notes(self, summary: Summary) -> tuple[Note, ...]:
+        earlier = self.parent or self.previous
+        return *self._why_afresh(summary), *(changed_columns(earlier.manifest, summary) if earlier else ())
+
+    def _why_afresh(self, summary: Summary) -> tuple[Note, ...]:
         """Why rows may have moved, if the run extends nothing though it wasn't told so."""
         recipe, latest = self.recipe, self.previous
         if self.parent or recipe.extend is False or not latest or latest.manifest.fingerprint == summary.fingerprint:

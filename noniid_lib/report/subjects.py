@@ -85,7 +85,7 @@ def _published(name: str, version: Version) -> Subject:
 
 
 def _at(location: Location, versions: Sequence[str]) -> list[Subject]:
-    lakes = {} if location.entry() or newest_commit(location) else dict(_swept_lakes(location))
+    lakes = {} if (location.is_local and location.entry()) or newest_commit(location) else dict(_swept_lakes(location))
     if lakes and versions:
         raise RequestError(f"{quote(location)} holds a sweep. Name one of its lakes to choose a version.")
     if lakes:
@@ -96,7 +96,7 @@ def _at(location: Location, versions: Sequence[str]) -> list[Subject]:
 def _swept_lakes(folder: Location, setting: str = "") -> Iterable[tuple[str, Location]]:
     names = [name for name in folder.names() if "=" in name]
     for name in names if len(names) <= MAX_SWEEP else ():
-        if not (inner := folder / name).entry():
+        if not ((inner := folder / name).is_local and inner.entry()):
             if newest_commit(inner):
                 yield setting + unquote(name), inner
             else:

@@ -1,4 +1,4 @@
-"""What a run leaves in Prefect: progress, a summary, and an event for each new version."""
+"""What a run leaves in Prefect: progress and a summary."""
 
 import textwrap
 import time
@@ -29,7 +29,7 @@ def progress_artifact(title: str, rows: int) -> Iterator[Advance]:
     def advance(more: int) -> None:
         nonlocal done, updated
         done += more
-        if done == rows or time.monotonic() > updated + _SECONDS_BETWEEN_UPDATES:
+        if rows and (done == rows or time.monotonic() > updated + _SECONDS_BETWEEN_UPDATES):
             update_progress_artifact(artifact, 100 * done / rows)
             updated = time.monotonic()
 
@@ -37,26 +37,17 @@ def progress_artifact(title: str, rows: int) -> Iterator[Advance]:
 
 
 @step("report", io=True)
-def report_run(version: Published, dest: str, cache: str) -> None:
+def report_run(version: Published, cache: str) -> None:
     facts = [f"Status: {version.status}", f"Solution cache: {cache}"]
     exports = [describe_export(one) for one in version.exports]
     text = "\n".join([*map(printable, facts), describe_version(version, version.counts()), *exports])
     _artifact("noniid-summary", text, f"Version {version.id}: {version.status}")
     if version.status == "unchanged":
         get_run_logger().info("Nothing has changed since version %s, so none was published.", version.id)
-        return
-    get_run_logger().info("Version %s is %s: %s", version.id, version.status, printable(str(version.location)))
-    emit_event(
-        f"noniid.version.{version.status}",
-        resource={"prefect.resource.id": f"noniid.lake.{dest}", "prefect.resource.name": dest},
-        payload={
-            "version": version.id,
-            "parent": version.manifest.parent,
-            "devices": version.manifest.devices,
-            "location": str(version.location),
-            "splits": version.split_locations,
-        },
-    )
+    elif version.status == "held":
+        get_run_logger().warning("The recipe is held since a rollback, so none was published. See `noniid resume`.")
+    else:
+        get_run_logger().info("Version %s is %s: %s", version.id, version.status, printable(str(version.location)))
 
 
 def report_sweep(versions: Mapping[str, Published]) -> None:

@@ -21,13 +21,14 @@ from noniid_lib.schemes.base import Programme
 from noniid_lib.source.interface import Source
 from noniid_lib.write.outcome import Outcome
 from noniid_tasks.artifacts import progress_artifact
+from noniid_tasks.events import deliver
+from noniid_lib.api.published import Published
 from noniid_tasks.policies import step
 
 load = step("load", io=True)(steps.load)
 count = step("count", io=True)(steps.count)
 build = step("build")(steps.build)
 assign = step("assign", io=True)(steps.assign)
-publish = step("publish", io=True)(steps.publish)
 check_exports = step("check exports", io=True)(run_exports.check_exports)
 prepare_exports = step("prepare exports", io=True)(run_exports.prepare_exports)
 export = step("export", io=True)(run_exports.finish_exports)
@@ -43,6 +44,30 @@ def open_job(recipe: Recipe, source: Source | None) -> steps.Job:
 def write(outcome: Outcome, lineage: Lineage) -> Staged:
     with _on_runners_cluster(lineage.recipe), progress.listening(progress_artifact):
         return steps.write(outcome, lineage.lake)
+
+
+@step("publish", io=True)
+def publish(staged: Staged, lineage: Lineage) -> Published:
+    """The commit also records an event to be delivered, so that no crash can lose it."""
+    return Published.of(*lineage.commit(staged, announce=True))
+
+
+@step("announce", io=True)
+def announce(lineage: Lineage, version: Published) -> None:
+    """Deliver this run's event, and any that an earlier run left. One that was delivered before isn't repeated."""
+    dest, events = lineage.recipe.dest, lineage.lake.undelivered()
+    resource = {"prefect.resource.id": f"noniid.lake.{dest}", "prefect.resource.name": dest}
+    try:
+        for event in events:
+            payload = event.model_dump(mode="json", include={"version", "parent", "devices", "location"})
+            deliver(f"noniid.version.{event.status}", resource, payload | {"splits": event.locations}, event.key)
+        if events:
+            lineage.lake.record_delivery([event.key for event in events])
+    except OSError as error:
+        raise OSError(f"version {version.id} is the latest, and the next run will announce it, but {error}") from error
+
+
+prune = step("prune")(Lineage.prune)
 
 
 def solve(problem: Plan | Programme | None) -> tuple[Plan | None, str]:

@@ -222,13 +222,12 @@ def test_a_file_that_changes_makes_the_run_stale(tmp_path, change, read_whole):
             step()
 
 
-def test_an_added_file_makes_the_run_stale_but_a_side_file_does_not(tmp_path):
+def test_a_file_that_arrives_is_left_for_the_next_run(tmp_path):
     source = opened(write(tmp_path / "a.parquet", {"n": [1]}).parent)
-    (tmp_path / "_SUCCESS").touch()
+    write(tmp_path / "b.parquet", {"n": [2]})
+    (tmp_path / "c.parquet").write_bytes(b"PAR1, and half written")
     source.check_unchanged()
-    write(tmp_path / "b.parquet", {"n": [1]})
-    with pytest.raises(StaleRunError, match=r"b\.parquet"):
-        source.check_unchanged()
+    assert source.column(["n"]).to_list() == [1]
 
 
 def test_a_failing_disk_stays_an_os_error(tmp_path, monkeypatch, read_whole):

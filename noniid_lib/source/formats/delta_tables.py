@@ -35,7 +35,7 @@ class DeltaSnapshot(Original):
         if dest:
             check_dest(location, location, dest)
         with self._reading():
-            self._table = DeltaTable(location.url)
+            self._table = DeltaTable(location.url, storage_options=location.storage_options())
             latest, wanted = self._table.version(), int(pin) if pin else read.version
             if wanted is not None and wanted > latest:
                 raise RequestError(f"read.version: {quote(location)} has no version {wanted}. Its latest is {latest}.")
