@@ -21,6 +21,7 @@ from prefect.settings import (
     PREFECT_API_REQUEST_TIMEOUT,
     PREFECT_API_URL,
     PREFECT_CLIENT_MAX_RETRIES,
+    PREFECT_FLOWS_HEARTBEAT_FREQUENCY,
     PREFECT_UI_URL,
     get_current_settings,
     temporary_settings,
@@ -28,6 +29,7 @@ from prefect.settings import (
 from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
+from noniid_flows import dead_runs
 from noniid_flows.regenerate import regenerate
 from noniid_flows.startup import explained, not_started, without_credentials
 from noniid_lib.errors import RequestError, printable, quote
@@ -44,11 +46,14 @@ def serve(parameters: dict[str, Any], name: str | None, cron: str | None, timezo
         ) from None
     if not re.fullmatch(r"[^/%&<>]+", name := name or Path(parameters["recipe"]).stem):
         raise RequestError(f"{quote(name)} can't name a deployment. Give a --name without any of / % & < >.")
-    with connected(scheduler=True):
+    heartbeat: dict[Any, int] = {PREFECT_FLOWS_HEARTBEAT_FREQUENCY: dead_runs.HEARTBEAT_SECONDS}
+    with connected(scheduler=True), temporary_settings(heartbeat):
+        dead_runs.add_automation()
         regenerate.serve(
             name,
             schedules=schedules,
             parameters=parameters,
+            tags=[dead_runs.TAG],
             global_limit=1,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
@@ -99,7 +104,8 @@ def local_server(*, scheduler: bool = True) -> Iterator[str]:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}/api"
     command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
-    env = {**os.environ, "PREFECT_API_URL": url}
+    # A run waits until its event is stored, which by default takes up to 5 seconds.
+    env = {"PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "0.25", **os.environ, "PREFECT_API_URL": url}
     if not scheduler:
         env["PREFECT_SERVER_SERVICES_SCHEDULER_ENABLED"] = "false"
     with (
