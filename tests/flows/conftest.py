@@ -12,7 +12,12 @@ def prefect_env(tmp_path_factory):
     """One real server on loopback for all tests, and the environment that points to it."""
     from noniid_flows.serving import local_server
     from prefect.logging.handlers import APILogWorker
-    from prefect.settings import PREFECT_HOME, PREFECT_LOCAL_STORAGE_PATH, temporary_settings
+    from prefect.settings import (
+        PREFECT_HOME,
+        PREFECT_LOCAL_STORAGE_PATH,
+        PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS,
+        temporary_settings,
+    )
 
     home = tmp_path_factory.mktemp("prefect-home")
     env = {
@@ -22,6 +27,7 @@ def prefect_env(tmp_path_factory):
         "PREFECT_RUNNER_POLL_FREQUENCY": "1",
     }
     settings = {PREFECT_HOME: home, PREFECT_LOCAL_STORAGE_PATH: home / "storage"}
+    settings[PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS] = 120  # the default is too short on a busy machine
     with pytest.MonkeyPatch.context() as patch, temporary_settings(settings):
         for name, value in env.items():
             patch.setenv(name, value)

@@ -68,9 +68,8 @@ def test_a_slow_run_is_spared_and_a_dead_one_frees_its_deployment(
         (automation,) = client.read_automations_by_name("noniid-dead-runs")
         assert automation.trigger.within == timedelta(minutes=5)
         automation.trigger.within = timedelta(seconds=SILENCE)
-        client.update_automation(
-            automation.id, AutomationCore(**automation.model_dump(include=set(AutomationCore.model_fields)))
-        )
+        shorter = AutomationCore(name=automation.name, trigger=automation.trigger, actions=automation.actions)
+        client.update_automation(automation.id, shorter)
 
         finished = start("examples/iris.yaml", "before")
         eventually(lambda: state(finished).is_final())
