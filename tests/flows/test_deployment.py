@@ -54,7 +54,10 @@ def test_a_worker_publishes_a_manual_and_a_scheduled_run(prefect_env, background
             sweep.id, parameters={"recipe": inline}, job_variables={"working_dir": None}
         )
         eventually(lambda: client.read_flow_run(lost.id).state.is_final())
-        assert "worker's temporary folder" in client.read_flow_run(lost.id).state.message
+        if sweep.pull_steps:  # Prefect 3.7 adds one, which enters the folder that was deployed from
+            assert (project / "lost/latest.json").exists()
+        else:
+            assert "worker's temporary folder" in client.read_flow_run(lost.id).state.message
 
 
 def test_the_readme_command_runs_on_the_embedded_server(project):
