@@ -5,12 +5,15 @@ from importlib import import_module
 
 from benchmarks.measure import clear
 
-DEFAULT = ["writer", "shapes", "regeneration", "schemes", "interfaces", "solver"]
+DEFAULT = ["writer", "shapes", "regeneration", "schemes", "interfaces", "solver", "conversion", "image_folders"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", default=DEFAULT, help=f"Of {', '.join(DEFAULT)}; or scale, which needs 30 GB."
+        "names",
+        nargs="*",
+        default=DEFAULT,
+        help=f"Of {', '.join(DEFAULT)}; or the slow opening and scale, which needs 30 GB.",
     )
     parser.add_argument("--repeats", type=int, default=3, help="Runs of each contender, whose median is shown.")
     arguments = parser.parse_args()

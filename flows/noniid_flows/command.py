@@ -10,7 +10,7 @@ from typing import Any
 from noniid_flows.startup import import_prefect
 from noniid_lib.cli.options import add_options, read_options
 from noniid_lib.cli.shell import Parser, run_command
-from noniid_lib.errors import RequestError
+from noniid_lib.errors import NotReadyError, RequestError
 from noniid_lib.recipe.load import absolute, load_recipe
 from noniid_lib.recipe.model import Recipe
 from noniid_lib.recipe.sweep import expand
@@ -45,7 +45,8 @@ def _run(arguments: argparse.Namespace) -> None:
             raise RequestError(f"--{option} needs --{needed}.")
     given = read_options(arguments, Recipe, _NOT_PARAMETERS)
     recipe = load_recipe(arguments.recipe, **given)
-    _check(recipe)
+    with suppress(*[NotReadyError] * arguments.serve):  # it may arrive before the first run
+        _check(recipe)
     checked = recipe.model_dump(mode="json", include=set(given), exclude_none=True)
     checked |= {"scheme": given["scheme"]} if "scheme" in given else {}  # keys that were left out stay so
     parameters: dict[str, Any] = {"recipe": absolute(arguments.recipe), **checked}
@@ -74,7 +75,7 @@ def _is_not_said_later(record: logging.LogRecord) -> bool:
 
     if record.exc_info and isinstance(record.exc_info[1], httpx.HTTPError):
         return False
-    return not re.search(r"\b(Request|Infeasible|Damaged|Gone|PrefectHTTPStatus)Error\b", record.getMessage())
+    return not re.search(r"\b(Request|Infeasible|Damaged|Gone|NotReady|PrefectHTTPStatus)Error\b", record.getMessage())
 
 
 def _shorten_io_error(record: logging.LogRecord) -> bool:

@@ -18,4 +18,6 @@ def changed_columns(earlier: Manifest, summary: Summary) -> list[Note]:
     ]
     changes = [f"new: {listing(new)}"] * bool(new) + [f"gone: {listing(gone)}"] * bool(gone)
     changes += [series(retyped)] if retyped else []
-    return [Note("columns", f"The source's columns have changed since version {earlier.version}: {'; '.join(changes)}.")]
+    return [
+        Note("columns", f"The source's columns have changed since version {earlier.version}: {'; '.join(changes)}.")
+    ]

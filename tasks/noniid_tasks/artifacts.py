@@ -8,7 +8,6 @@ from typing import Any
 
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
-from prefect.events import emit_event
 
 from noniid_lib.api.published import Published
 from noniid_lib.api.run_exports import describe_export

@@ -12,6 +12,7 @@ from prefect.utilities.annotations import opaque
 
 from noniid_lib import progress, steps
 from noniid_lib.api import run_exports
+from noniid_lib.api.published import Published
 from noniid_lib.arrays import Floats
 from noniid_lib.counts.plan import Plan
 from noniid_lib.lake.lineage import Lineage
@@ -22,7 +23,6 @@ from noniid_lib.source.interface import Source
 from noniid_lib.write.outcome import Outcome
 from noniid_tasks.artifacts import progress_artifact
 from noniid_tasks.events import deliver
-from noniid_lib.api.published import Published
 from noniid_tasks.policies import step
 
 load = step("load", io=True)(steps.load)

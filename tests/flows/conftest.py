@@ -1,9 +1,14 @@
 import os
 import subprocess
+import threading
+from collections import Counter
 from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
 
+import httpx
 import pytest
 
+from tests.flows.relay import Relay
 from tests.samples import program
 
 
@@ -57,3 +62,22 @@ def background(prefect_env, tmp_path):
             print((tmp_path / f"{name}.log").read_text())
 
     return start
+
+
+@pytest.fixture
+def upstream(prefect_env):
+    with httpx.Client(base_url=prefect_env["PREFECT_API_URL"].removesuffix("/api"), trust_env=False) as client:
+        yield client
+
+
+@pytest.fixture
+def proxy(upstream):
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as server:
+        server.upstream, server.faults, server.requests, server.closing = upstream, {}, Counter(), threading.Event()
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        with temporary_settings({PREFECT_API_URL: f"http://me:secret@127.0.0.1:{server.server_port}/api"}):
+            yield server
+        server.closing.set()
+        server.shutdown()

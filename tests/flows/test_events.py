@@ -1,64 +1,13 @@
 """Events go to a real server, through a proxy that fails in the ways that a server and a network do."""
 
-import threading
-from collections import Counter
 from copy import deepcopy
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
-import httpx
 import pytest
 
-POST, LOOK = "/api/events", "/api/events/filter"
+from tests.flows.relay import LOOK, POST, stored
+
 NAME = "noniid.test.delivered"
-
-
-class Relay(BaseHTTPRequestHandler):
-    """A fault is a status to answer with, "lose" (accept, and don't pass on), "cut" (pass on, and don't answer)
-    or "hang"."""
-
-    def relay(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests[self.path] += 1
-        faults = self.server.faults.get(self.path)
-        fault = faults.pop(0) if faults else None
-        if fault == "hang":
-            self.server.closing.wait()
-            return
-        status, content = (204 if fault == "lose" else fault), b""
-        if fault in (None, "cut"):
-            headers = {"Content-Type": "application/json"}
-            reply = self.server.upstream.request(self.command, self.path, content=body, headers=headers)
-            status, content = reply.status_code, reply.content
-        if fault != "cut":
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content)
-
-    do_GET = do_POST = relay
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def upstream(prefect_env):
-    with httpx.Client(base_url=prefect_env["PREFECT_API_URL"].removesuffix("/api"), trust_env=False) as client:
-        yield client
-
-
-@pytest.fixture
-def proxy(upstream):
-    from prefect.settings import PREFECT_API_URL, temporary_settings
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as server:
-        server.upstream, server.faults, server.requests, server.closing = upstream, {}, Counter(), threading.Event()
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        with temporary_settings({PREFECT_API_URL: f"http://me:secret@127.0.0.1:{server.server_port}/api"}):
-            yield server
-        server.closing.set()
-        server.shutdown()
 
 
 @pytest.fixture
@@ -71,11 +20,6 @@ def deliver():
     from noniid_tasks.events import deliver
 
     return deliver
-
-
-def stored(upstream, lake):
-    query = {"filter": {"resource": {"id": [lake["prefect.resource.id"]]}, "order": "ASC"}}
-    return upstream.post(LOOK, json=query).json()["events"]
 
 
 @pytest.mark.parametrize(
