@@ -2,6 +2,7 @@
 
 import logging
 import os
+from base64 import b64decode
 from datetime import UTC, datetime
 from typing import Any
 
@@ -63,6 +64,7 @@ class AzureContainer:
     def _credentials(self) -> tuple[str, str, datetime | None]:
         """The kind, the secret and when it expires."""
         if key := self._settings.get("accountkey"):
+            b64decode(key, validate=True)
             return "access_key", key, None
         if signature := self._settings.get("sharedaccesssignature"):
             return "sas_token", signature.lstrip("?"), None

@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from noniid_lib.errors import RequestError, StaleRunError, quote
@@ -25,6 +24,8 @@ _PART = 8 * 2**20
 _MOST_PARTS = 10_000
 _answered: set[str] = set()
 """The buckets that are known to exist."""
+_conditional: set[object] = set()
+"""The buckets, with their settings, that are known to honour conditional writes."""
 
 
 def _stat(found: Any) -> Stat:
@@ -75,8 +76,8 @@ def _fetch(url: str, request: Any, *args: int) -> Any:
         except DeniedError:
             names(url)
             exists = False
-        if exists:
-            raise
+    if exists:
+        return call(url, request, *args)  # it may have been written since
     raise FileNotFoundError(f"there is no file {quote(url)}")
 
 
@@ -179,9 +180,9 @@ def replace(url: str, data: bytes, _scratch: str) -> None:
 
 
 def create(url: str, data: bytes, scratch: str) -> bool:
-    if url.startswith("s3:") and not (checked := _checked(split_url(url)[0], settings_now())):
+    if url.startswith("s3:") and (server := (split_url(url)[0], settings_now())) not in _conditional:
         _check_conditional_writes(scratch)
-        checked.append(True)
+        _conditional.add(server)
     # An earlier attempt may have succeeded, and its answer been lost.
     return _put_new(url, data) or read(url) == data
 
@@ -194,15 +195,9 @@ def _put_new(url: str, data: bytes) -> bool:
     return True
 
 
-@lru_cache
-def _checked(_root: str, _settings: object) -> list[bool]:
-    """Holds an item once this bucket has passed."""
-    return []
-
-
 def _check_conditional_writes(scratch: str) -> None:
     """Some S3 servers refuse the condition. Others ignore it, and would let one commit overwrite another."""
-    trial = f"{scratch}/{os.urandom(8).hex()}"
+    trial = f"{scratch}/.trial.{os.urandom(8).hex()}.noniid"
     with suppress(UnsupportedError):
         _put_new(trial, b"trial")
         try:
@@ -218,18 +213,6 @@ def _check_conditional_writes(scratch: str) -> None:
 
 def flush(_folder: str, _paths: Collection[str]) -> None:
     """An object is durable once it has been written."""
-
-
-def _copy(store: Any, key: str, target: str) -> None:
-    store.copy(key, target)
-
-
-def move(folder: str, paths: list[str], target: str) -> None:
-    def copy(path: str) -> None:
-        call(f"{folder}/{path}", _copy, split_url(f"{target}/{path}")[1])
-
-    list(in_threads(copy, paths[:-1], CONNECTIONS))
-    copy(paths[-1])
 
 
 def remove(url: str) -> None:
@@ -253,5 +236,7 @@ def remove_tree(folder: str) -> None:
 
 def storage_options(url: str) -> dict[str, str]:
     with suppress(DeniedError):
-        stat(url) if split_url(url)[1] else names(url)  # finds the bucket's region, or that it is missing
+        names(
+            f"{url}/{os.urandom(8).hex()}"
+        )  # an empty listing, which finds the bucket's region, or that it is missing
     return options(url)

@@ -136,7 +136,7 @@ _UNANSWERED = {
     "Received redirect without LOCATION": (301, "PermanentRedirect"),
     "Encountered object with invalid path|Could not parse path|contained (illegal|empty)": (0, "InvalidPath"),
     "invalid peer certificate": (0, "UntrustedCertificate"),
-    "InvalidAccessKey|DecodeSasKey": (0, "MalformedKey"),
+    r"code: (AccessDenied|403)\b": (403, "AccessDenied"),  # one file's fate in a batch of deletions
     "Wanted range starting at|Requested .*, got": (416, "InvalidRange"),
     "TimedOut|timed out": (None, "Timeout"),
     "ConnectError": (None, "NoConnection"),

@@ -180,13 +180,6 @@ class Location:
         if self.is_local:
             durability.uncache(self.url, paths)
 
-    def move(self, paths: list[str], target: Location) -> None:
-        """Move these files, all that this folder holds, so that the last arrives only when all others have.
-
-        Originals may stay behind.
-        """
-        self._store.move(self.url, paths, target.url)
-
     def remove(self) -> None:
         """Remove this file, if it is there."""
         self._store.remove(self.url)

@@ -114,7 +114,12 @@ class _Forward(BaseHTTPRequestHandler):
 
     def refuse(self, status, code, *headers):
         # As real stores do, it repeats the caller's key.
-        body = f"<Error><Code>{code}</Code><Message>{self.headers['Authorization']}</Message></Error>".encode()
+        body = f"<Error><Code>{code}</Code><Message>{self.headers['Authorization']}</Message></Error>"
+        # S3 answers a batch of deletions with 200, whatever became of each.
+        body = (
+            f"<DeleteResult>{body.replace('<Code>', '<Key>key</Key><Code>')}</DeleteResult>" if status == 200 else body
+        )
+        body = body.encode()
         self.answer(status, [("Content-Length", str(len(body))), *headers], b"" if self.command == "HEAD" else body)
 
     def answer(self, status, headers, body):

@@ -156,7 +156,7 @@ def test_folder_marks_are_not_files(s3):
 
 
 def test_a_name_that_obstore_cant_list_is_refused_at_once(s3):
-    s3.ask("PUT", f"/{s3.bucket.name}/t/a%01b", b"1", {})
+    s3.ask("PUT", f"/{s3.bucket.name}/t/a//b", b"1", {})
     with pytest.raises(RequestError, match="Rename that object"):
         (s3.bucket / "t").walk()
 
@@ -209,3 +209,10 @@ def test_a_file_that_may_be_listed_but_not_read_isnt_called_missing(s3):
     for use in (file.entry, file.read):
         with pytest.raises(RequestError, match="S3 refused"):
             use()
+
+
+def test_a_refused_deletion_is_reported_at_once(s3):
+    s3.refusal = lambda request: (200, "AccessDenied")
+    with pytest.raises(RequestError, match="AccessDenied"):
+        s3.bucket.remove_files(["key"])
+    assert len(s3.requests) == 1
