@@ -50,10 +50,11 @@ class AzureContainer:
         # One account's secrets are never sent to another.
         self._settings = settings = settings if named in ("", account) else {}
         protocol, suffix = settings.get("defaultendpointsprotocol", "https"), settings.get("endpointsuffix")
+        endpoint = settings.get("blobendpoint") or f"{protocol}://{account}.blob.{suffix or 'core.windows.net'}"
         self._anonymous = is_set("AZURE_SKIP_SIGNATURE")
         self._config: dict[str, Any] = {
             "account_name": account,
-            "endpoint": settings.get("blobendpoint") or f"{protocol}://{account}.blob.{suffix or 'core.windows.net'}",
+            "endpoint": endpoint.rstrip("/"),
             "skip_signature": str(self._anonymous).lower(),
         }
         self._identity: Any = None
