@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import settings
 
 # Prefect, Flower, Hugging Face and S3 clients all call home unless told otherwise before their import.
@@ -14,3 +15,9 @@ os.environ.update(
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+if os.name == "nt":
+    # Windows makes symbolic links only with a privilege, and Wine only pretends to.
+    @pytest.fixture(autouse=True)
+    def no_symbolic_links(monkeypatch, tmp_path):  # tmp_path comes first, since it tries to make one
+        monkeypatch.setattr(os, "symlink", lambda *_, **__: pytest.skip("it needs a symbolic link"))

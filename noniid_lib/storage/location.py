@@ -103,6 +103,11 @@ class Location:
         return "://" not in self.url
 
     @property
+    def can_exist(self) -> bool:
+        """Windows has no name with a wildcard, and calls it an error to look for one."""
+        return not (_WINDOWS and self.is_local and re.search("[*?]", self.url))
+
+    @property
     def io_threads(self) -> int:
         """How many reads or writes to keep going at once."""
         return cores() if self.is_local else bucket.CONNECTIONS
@@ -121,12 +126,13 @@ class Location:
 
     def entry(self) -> Entry | None:
         """This file, or None if it is a folder or missing."""
-        found = self._store.stat(self.url)
+        found = self._store.stat(self.url) if self.can_exist else None
         return Entry(self, *found) if found else None
 
     def walk(self) -> list[Entry]:
         """Every file beneath this folder, at any depth, sorted by name. Empty if there is no such folder."""
-        return [Entry(Location(url), *found) for url, found in sorted(self._store.walk(self.url).items())]
+        files = self._store.walk(self.url) if self.can_exist else {}
+        return [Entry(Location(url), *found) for url, found in sorted(files.items())]
 
     def sizes(self) -> dict[str, int]:
         """The same files' sizes, by relative path. A symbolic link isn't followed, and has the size LINK."""
@@ -138,7 +144,7 @@ class Location:
         With `after`, only those later in text order. A bucket then skips the rest, but reads all beneath these.
         """
         if self.is_local:
-            return [name for name in disk.names(self.url) if name > after]
+            return [name for name in disk.names(self.url) if name > after] if self.can_exist else []
         return bucket.names(self.url, after)
 
     def glob(self) -> list[Location]:

@@ -138,7 +138,6 @@ def test_removing_takes_names_literally_and_spares_the_rest(anywhere):
     assert not anywhere.is_local or anywhere.names() == []  # some servers go on listing a folder that is empty
 
 
-@pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
 def test_sizes_follow_no_link(tmp_path):
     os.symlink(tmp_path, tmp_path / "loop")
     assert Location(str(tmp_path)).sizes() == {"loop": -1}

@@ -123,7 +123,7 @@ def _expand(location: Location) -> _Found:
 def _walk(folder: Location, above: tuple[str, ...] = ()) -> list[Entry]:
     """Every file beneath a folder, also through links to other folders, whose rows would else be lost."""
     entries = folder.walk()
-    if not folder.is_local:
+    if not (folder.is_local and folder.can_exist):
         return entries
     above = (*above, folder.resolved().url)
     links = set(map(Location, disk.links(folder.url)))
