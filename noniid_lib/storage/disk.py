@@ -101,8 +101,13 @@ def open_file(path: str) -> pa.NativeFile:
 
 
 def read(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except PermissionError:
+        if os.path.isdir(path):  # as Windows says of a folder
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path) from None
+        raise
 
 
 def read_range(path: str, start: int, stop: int) -> bytes:

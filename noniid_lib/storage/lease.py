@@ -30,7 +30,7 @@ def _machine() -> str:
     """The same only for processes that see each other's ids, which those of two containers don't."""
     import psutil
 
-    namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
+    namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2] if os.name != "nt" else ""
     return xxhash.xxh3_64_hexdigest(f"{socket.gethostname()} {psutil.boot_time():.0f} {namespace}".encode())
 
 

@@ -17,7 +17,7 @@ LONG = int(os.environ.get("NONIID_TEST_KILLS", "0"))
 _STEPS = {"open", "os.mkdir", "os.rename", "os.link", "os.symlink", "os.remove", "os.rmdir"}
 
 # Children are forked from a process that has done the slow imports and started no threads.
-context = multiprocessing.get_context("forkserver")
+context = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
 context.set_forkserver_preload(["pandas", "pytest", "noniid_lib.api.running", "scipy.sparse.csgraph", __name__])
 
 
