@@ -2,6 +2,7 @@
 
 import logging
 import os
+from base64 import b64decode
 from datetime import UTC, datetime
 from typing import Any
 
@@ -49,10 +50,11 @@ class AzureContainer:
         # One account's secrets are never sent to another.
         self._settings = settings = settings if named in ("", account) else {}
         protocol, suffix = settings.get("defaultendpointsprotocol", "https"), settings.get("endpointsuffix")
+        endpoint = settings.get("blobendpoint") or f"{protocol}://{account}.blob.{suffix or 'core.windows.net'}"
         self._anonymous = is_set("AZURE_SKIP_SIGNATURE")
         self._config: dict[str, Any] = {
             "account_name": account,
-            "endpoint": settings.get("blobendpoint") or f"{protocol}://{account}.blob.{suffix or 'core.windows.net'}",
+            "endpoint": endpoint.rstrip("/"),
             "skip_signature": str(self._anonymous).lower(),
         }
         self._identity: Any = None
@@ -63,6 +65,7 @@ class AzureContainer:
     def _credentials(self) -> tuple[str, str, datetime | None]:
         """The kind, the secret and when it expires."""
         if key := self._settings.get("accountkey"):
+            b64decode(key, validate=True)
             return "access_key", key, None
         if signature := self._settings.get("sharedaccesssignature"):
             return "sas_token", signature.lstrip("?"), None
