@@ -52,7 +52,7 @@ def build_parser(schemes: Mapping[str, type[BaseScheme]]) -> Parser:
         command = _command(kinds, kind, (scheme.__doc__ or "").split("\n")[0], epilog=_FORMS)
         command.set_defaults(handler="run")
         command.add_argument("source", metavar="SOURCE", nargs="+", help="Parquet data, or train=PATH test=PATH.")
-        command.add_argument("dest", metavar="DEST", help="The lake's folder or s3:// URL.")
+        command.add_argument("dest", metavar="DEST", help="The lake's folder or bucket URL.")
         _add_dry_run(command)
         add_options(command, "scheme", scheme, skip={"kind"})
         add_options(command, "recipe", Recipe, skip={"source", "dest", "scheme"})

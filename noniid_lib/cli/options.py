@@ -32,7 +32,7 @@ def add_options(
             continue
         default = "" if field.is_required() or field.default in (None, False) else f" Default: {field.default}."
         ending = "" if not required else " Required." if field.is_required() else default
-        text = f"{field.description}{ending}".replace("%", "%%")
+        text = f"{field.description or ''}{ending}".lstrip().replace("%", "%%")
         if bool in _forms(field.annotation):
             group.add_argument(flag(key), action=argparse.BooleanOptionalAction, help=text)
         else:
