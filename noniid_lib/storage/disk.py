@@ -8,11 +8,12 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from stat import S_ISREG
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from noniid_lib.storage.durability import flush as flush
 from noniid_lib.storage.durability import start_flush, sync, sync_folder
@@ -20,6 +21,8 @@ from noniid_lib.storage.store import LINK, Data, Stat, folders_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+Result = TypeVar("Result")
 
 _MISSING = (FileNotFoundError, NotADirectoryError)
 NO_SUCH_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
@@ -102,8 +105,7 @@ def open_file(path: str) -> pa.NativeFile:
 
 def read(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
-            return file.read()
+        return _when_free(path, Path(path).read_bytes)
     except PermissionError:
         if os.path.isdir(path):  # as Windows says of a folder
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path) from None
@@ -224,12 +226,16 @@ def _draft(path: str, data: bytes, scratch: str) -> Iterator[str]:
 
 
 def _rename(draft: str, path: str) -> None:
-    for _ in range(_TRIES if os.name == "nt" else 0):
-        with suppress(PermissionError):  # Windows refuses while a reader has the file open
-            os.replace(draft, path)
-            return
-        time.sleep(0.05)
-    os.replace(draft, path)
+    _when_free(path, lambda: os.replace(draft, path))
+
+
+def _when_free(path: str, call: Callable[[], Result]) -> Result:
+    """Windows refuses to replace a file that is being read, and to read one that is being replaced."""
+    for _ in range(5 * _TRIES if os.name == "nt" and not os.path.isdir(path) else 0):
+        with suppress(PermissionError):
+            return call()
+        time.sleep(0.02)
+    return call()
 
 
 def remove(path: str) -> None:
