@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from noniid_lib.adapters.fl4health import DirichletLabelBasedAllocation as DirichletLabelBasedAllocation
     from noniid_lib.adapters.noise import FeatureNoise as FeatureNoise
+    from noniid_lib.adapters.rotation import Rotation as Rotation
     from noniid_lib.adapters.rows import Rows as Rows
     from noniid_lib.adapters.shard import Shard as Shard
     from noniid_lib.adapters.splitter import DeviceKFold as DeviceKFold
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "adapters.fl4health": "DirichletLabelBasedAllocation",
     "adapters.noise": "FeatureNoise",
+    "adapters.rotation": "Rotation",
     "adapters.rows": "Rows",
     "adapters.shard": "Shard",
     "adapters.splitter": "DeviceKFold",

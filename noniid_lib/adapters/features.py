@@ -1,5 +1,7 @@
 """From Arrow columns to the arrays that a model takes."""
 
+import json
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -9,8 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from noniid_lib.adapters.images import Images, channels_last, holds_files
-from noniid_lib.arrow import plain_values, to_arrow
+from noniid_lib.arrow import plain_values, to_arrow, to_numpy
 from noniid_lib.errors import RequestError, listing, quote
+from noniid_lib.lake.manifest import Summary
+from noniid_lib.limits import MAX_CLASSES
 from noniid_lib.recipe.image_form import ImageForm
 
 Array: TypeAlias = NDArray[Any]
@@ -21,6 +25,10 @@ _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 
 def is_numeric(values: Array | Images) -> bool:
     return isinstance(values, Images) or values.dtype.kind in "biuf"
+
+
+def holds_lists(column: pa.ChunkedArray) -> bool:
+    return isinstance(plain_values(column).type, _LISTS)
 
 
 def holds_byte_pixels(kind: pa.DataType) -> bool:
@@ -104,9 +112,50 @@ def label_array(
     return numbers.fill_null(UNLABELLED).to_numpy()
 
 
+def multi_hot(column: pa.ChunkedArray, all_labels: pa.ChunkedArray, summary: Summary) -> Array:
+    """Rows × classes. A number is its own column, and other labels have that of their class. Null gives a row of -1."""
+    column, all_labels = plain_values(column), plain_values(all_labels)
+    labels = plain_values(pc.list_flatten(column))
+    rows = np.repeat(np.arange(len(column)), to_numpy(pc.list_value_length(column).fill_null(0)))
+    kind, width = all_labels.type, len(summary.classes)
+    if any(
+        test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    ):
+        least, most = (end.as_py() for end in pc.min_max(all_labels).values())
+        if least < 0 or most >= MAX_CLASSES:
+            raise RequestError(
+                f"a number in a list of labels is its column of y, so it must be from 0 to {MAX_CLASSES - 1:,}, and "
+                f"these run from {least} to {most}. Store them as text."
+            )
+        width = int(most) + 1
+        numbers = pc.index_in(labels.cast(pa.float64()), to_arrow(np.arange(width, dtype=float)))
+    else:
+        numbers = class_positions(labels, all_labels, summary.class_numbers)
+    known = np.asarray(numbers.is_valid())
+    if (~known & ~np.asarray(pc.is_null(labels, nan_is_null=True))).any():
+        raise RequestError("the transform made a label that is none of the version's classes. Keep to those.")
+    y = np.zeros((len(column), width), np.float32)
+    y[rows[known], np.asarray(numbers.drop_null())] = 1
+    y[np.asarray(column.is_null())] = UNLABELLED
+    return y
+
+
 def class_positions(
     column: pa.ChunkedArray, all_labels: pa.ChunkedArray, class_numbers: Sequence[int] | None
 ) -> pa.ChunkedArray:
     """Each label's position in the manifest's classes, or null if it is none of them."""
     numbers = pc.index_in(column, pc.unique(all_labels.drop_null()).sort()).cast(pa.int64())
     return numbers if class_numbers is None else pc.take(to_arrow(np.array(class_numbers, np.int64)), numbers)
+
+
+def with_array(table: pa.Table, name: str, values: Array) -> pa.Table:
+    """The table with these values for a column's, in nested lists of fixed sizes."""
+    column = to_arrow(values.ravel())
+    for axis in reversed(range(1, values.ndim)):
+        kind = pa.list_(column.type, values.shape[axis])
+        column = pa.Array.from_buffers(kind, math.prod(values.shape[:axis]), [None], children=[column])
+    if pandas := table.schema.pandas_metadata:
+        # pandas would cast the column back to the type that it recorded.
+        pandas["columns"] = [entry for entry in pandas["columns"] if entry.get("field_name") != name]
+        table = table.replace_schema_metadata({**table.schema.metadata, b"pandas": json.dumps(pandas)})
+    return table.set_column(table.schema.get_field_index(name), name, column)

@@ -79,13 +79,14 @@ class Images:
         return scaled
 
 
-def encoded_in_form(name: str, column: pa.ChunkedArray, form: ImageForm) -> pa.Array:
-    """A column of images as PNG files of that form. Null rows stay null."""
+def encoded_in_form(name: str, column: pa.ChunkedArray, form: ImageForm | None, degrees: int = 0) -> pa.Array:
+    """A column of images as PNG files of that form, turned anticlockwise. Null rows stay null."""
     present = column.is_valid().combine_chunks()
     files = []
     for image in _decoded(name, Images.of(name, column.drop_null()).stored, form):
         file = io.BytesIO()
-        image.save(file, "TIFF" if image.mode in ("I", "F") else "PNG")  # PNG has no 32-bit pixels
+        turned = image.rotate(degrees, expand=True) if degrees else image
+        turned.save(file, "TIFF" if image.mode in ("I", "F") else "PNG")  # PNG has no 32-bit pixels
         files.append({"bytes": file.getvalue(), "path": None})
     positions = np.cumsum(present.to_numpy(zero_copy_only=False)) - 1
     return pa.array(files, column.type).take(pc.if_else(present, to_arrow(positions), None))

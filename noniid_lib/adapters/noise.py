@@ -1,16 +1,14 @@
 """Feature skew by Gaussian noise."""
 
-import json
 import math
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from noniid_lib.adapters.features import Array, column_array, holds_byte_pixels, is_numeric
+from noniid_lib.adapters.features import column_array, holds_byte_pixels, is_numeric, with_array
 from noniid_lib.adapters.images import Images
 from noniid_lib.adapters.shard import Names, Shard
-from noniid_lib.arrow import to_arrow
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.id_hashes import hash_ids
 from noniid_lib.randomness import Hashes, fill_normal
@@ -57,7 +55,7 @@ class FeatureNoise:
                 fill_normal(matrix, rows, self.seed, f"noise:{shard.device}:{name}")
                 noisy *= deviation * (255 if holds_byte_pixels(column.type) and not isinstance(values, Images) else 1)
             noisy += clean
-            table = _with_column(table, name, noisy)
+            table = with_array(table, name, noisy)
         return table
 
 
@@ -68,15 +66,3 @@ def _row_hashes(table: pa.Table, shard: Shard) -> Hashes:
         return hash_ids(ids, len(table))
     split = list(shard.summary.splits).index(shard.split)
     return np.arange(len(table), dtype=np.uint64) + np.uint64(split << 32)
-
-
-def _with_column(table: pa.Table, name: str, values: Array) -> pa.Table:
-    column = to_arrow(values.ravel())
-    for axis in reversed(range(1, values.ndim)):
-        kind = pa.list_(column.type, values.shape[axis])
-        column = pa.Array.from_buffers(kind, math.prod(values.shape[:axis]), [None], children=[column])
-    if pandas := table.schema.pandas_metadata:
-        # pandas would cast the column back to the type that it recorded.
-        pandas["columns"] = [entry for entry in pandas["columns"] if entry.get("field_name") != name]
-        table = table.replace_schema_metadata({**table.schema.metadata, b"pandas": json.dumps(pandas)})
-    return table.set_column(table.schema.get_field_index(name), name, column)

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from noniid_lib.adapters.features import Array, feature_array, label_array
+from noniid_lib.adapters.features import Array, feature_array, holds_lists, label_array, multi_hot
 from noniid_lib.adapters.images import Images, encoded_in_form, holds_files
 from noniid_lib.adapters.shard import Names, Shard, Transform
 from noniid_lib.arrays import Ints
-from noniid_lib.arrow import to_arrow, to_numpy
-from noniid_lib.errors import RequestError, needing
+from noniid_lib.arrow import take, to_arrow, to_numpy, without_views
+from noniid_lib.errors import RequestError, needing, quote
 from noniid_lib.lake.version import Version
-from noniid_lib.places import NOWHERE, SERVER
+from noniid_lib.places import NOWHERE, OBSERVED, PHASE, SERVER
 from noniid_lib.polars_guards import check_polars_works
 from noniid_lib.recipe.image_form import ImageFormLike, image_form
 
@@ -50,6 +50,17 @@ class Rows:
             return to_numpy(self.table[self.shard.summary.partition_key])
         return np.full(len(self), NOWHERE if self.shard.device is None else self.shard.device, np.int32)
 
+    def in_phase(self, phase: int) -> Rows:
+        """Chosen after any transform, which so gives a row the same values whether or not a phase is asked for."""
+        if not (phases := self.shard.summary.recipe.phases):
+            raise RequestError("this version has no phases. Partition again with phases, or leave out phase.")
+        if isinstance(phase, bool) or not isinstance(phase, int | np.integer) or not 0 <= phase < phases.count:
+            raise RequestError(f"there is no phase {quote(phase)}. They are numbered 0 to {phases.count - 1}.")
+        if PHASE not in self.table.column_names:
+            raise RequestError(f"the transform dropped the column {quote(PHASE)}, so none can be chosen. Keep it.")
+        schema, rows = self.table.schema, np.flatnonzero(np.asarray(self.table[PHASE]) == phase)
+        return replace(self, table=take(self.table.cast(without_views(schema)), rows).cast(schema))
+
     def to_polars(self) -> pl.DataFrame:
         check_polars_works()
         return pl.DataFrame(self.table)
@@ -79,6 +90,9 @@ class Rows:
             import datasets
 
         info = datasets.DatasetInfo(features=datasets.Features.from_arrow_schema(self.table.schema))
+        observed = self.shard.summary.recipe.added_columns.get(OBSERVED)
+        if observed in info.features and (names := self.shard.label_names(self.table)):
+            info.features[observed] = datasets.ClassLabel(names=names)
         if (form := image_form(image)) and form.mode:
             for feature in info.features.values():
                 if isinstance(feature, datasets.Image):
@@ -90,7 +104,7 @@ class Rows:
         return datasets.Dataset(table.replace_schema_metadata(), info)
 
     def to_numpy(self, features: Names | None = None, *, image: ImageFormLike = None) -> tuple[Array, Array | None]:
-        """x and y, which is None without a label.
+        """x and y, which is None without a label, the observed label under relabel, and multi-hot for lists.
 
         By default x is the one column of images, or else every column but the label and the keys.
         `image` brings images to one form, such as {"mode": "L", "size": 224}.
@@ -115,6 +129,8 @@ class Rows:
         if (y := self.shard.label(self.table)) is None:
             return None
         summary = self.shard.summary
+        if holds_lists(y):
+            return multi_hot(y, self.shard.version.count_table["label"], summary)
         all_labels = None if summary.recipe.bins else lambda: self.shard.version.count_table["label"]
         return np.array(label_array(y, all_labels, summary.class_numbers))
 

@@ -1,11 +1,10 @@
 """What a transform is told of its rows, and which of their columns are features."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -13,8 +12,10 @@ from noniid_lib.adapters.images import holds_files
 from noniid_lib.errors import RequestError, quote, suggestion
 from noniid_lib.lake.manifest import Summary
 from noniid_lib.lake.version import Version
+from noniid_lib.places import OBSERVED
 from noniid_lib.recipe.model import FOLD
 from noniid_lib.source.columns import find_column
+from noniid_lib.source.metadata.entries import class_names, feature_type
 
 Names: TypeAlias = str | Sequence[str]
 
@@ -36,7 +37,7 @@ class Shard:
     def of(cls, table: pa.Table, device: int | None, split: str, version: Version) -> "Shard":
         index = (table.schema.pandas_metadata or {}).get("index_columns", [])
         files = [name for name, column in _fields(table).items() if holds_files(column.type)]
-        images = tuple(name for name in files if _feature_type(table.schema, name) in (None, "Image"))
+        images = tuple(name for name in files if feature_type(table.schema, _path(table, name)) in (None, "Image"))
         others = tuple(name for name in files if name not in images)
         return cls(device, split, version, tuple(name for name in index if isinstance(name, str)), images, others)
 
@@ -49,9 +50,17 @@ class Shard:
         return self.summary.devices
 
     def label(self, table: pa.Table) -> pa.ChunkedArray | None:
-        """None if the recipe has no label, or this shard lacks the column."""
-        fields = _fields(table)
-        return next((fields[name] for name in _present([self.summary.recipe.label], fields)), None)
+        """The label to learn from, which under relabel is the observed one. None if this shard has no label."""
+        recipe, fields = self.summary.recipe, _fields(table)
+        true, observed = _present([recipe.label], fields), recipe.added_columns.get(OBSERVED)
+        if observed and true and observed not in fields:
+            raise RequestError(f"y is the column {quote(observed)}, and the transform dropped it. Keep it.")
+        return fields.get(observed) if observed else fields[true[0]] if true else None
+
+    def label_names(self, table: pa.Table) -> list[str] | None:
+        """The names of the true label, if it is a Hugging Face ClassLabel."""
+        found = _present([self.summary.recipe.label], _fields(table))
+        return class_names(table.schema, _path(table, found[0])) if found else None
 
     def ids(self, table: pa.Table) -> list[pa.ChunkedArray]:
         """The rows' id columns, if the recipe has any: the table's own, or else from the version's record."""
@@ -94,6 +103,12 @@ class Shard:
         recipe, ids = self.summary.recipe, self.summary.recipe.id_column or ()
         keys = [recipe.partition_key, recipe.label, recipe.group_column, FOLD if recipe.folds else None]
         keys += [*ids, *self.index_columns, *recipe.scheme.identifier_columns]
+        keys += [
+            *recipe.added_columns.values(),
+            recipe.within,
+            recipe.time_column.column if recipe.time_column else None,
+        ]
+        keys += recipe.skew_by if isinstance(recipe.skew_by, tuple) else ()
         # Under the vertical scheme the row key comes first, unless all ids are there to serve as one.
         if (columns := self.summary.device_columns) and not (ids and set(ids) <= set(columns[0])):
             keys.append(columns[0][0])
@@ -111,14 +126,8 @@ def _fields(table: pa.Table) -> dict[str, pa.ChunkedArray]:
     return fields
 
 
-def _feature_type(schema: pa.Schema, name: str) -> Any:
-    """What Hugging Face calls a column or a struct's field, if anything."""
-    with suppress(KeyError, TypeError, ValueError):
-        feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        for part in [name] if name in schema.names else name.split("."):
-            feature = feature[part]
-        return feature["_type"]
-    return None
+def _path(table: pa.Table, field: str) -> list[str]:
+    return [field] if field in table.column_names else field.split(".")
 
 
 def _present(names: Sequence[str | None], fields: dict[str, pa.ChunkedArray]) -> list[str]:

@@ -3,14 +3,18 @@
 from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
+
 from noniid_lib.api.in_memory import Partition, partition
-from noniid_lib.errors import RequestError, needing
-from noniid_lib.places import TRAIN
+from noniid_lib.errors import RequestError, listing, needing
+from noniid_lib.places import OBSERVED, TRAIN
 from noniid_lib.recipe.model import FOLD, Method
+from noniid_lib.source.columns import find_path
+from noniid_lib.source.metadata.entries import class_names
 from noniid_lib.validation import validate
 
 with needing("flower", "FlowerPartitioner"):
-    from datasets import Dataset
+    from datasets import ClassLabel, Dataset
     from flwr_datasets.partitioner import Partitioner
 
 
@@ -39,6 +43,24 @@ class FlowerPartitioner(Partitioner):  # type: ignore[misc]
         shard = self.dataset.select(rows)
         if outcome.method.columns:
             shard = shard.select_columns(list(outcome.columns.source))
+        added: dict[str, pa.Array] = {}
         if (fold := self.partition.fold) is not None and split == TRAIN:
-            shard = shard.flatten_indices(keep_in_memory=True).add_column(FOLD, fold[rows])
+            added[FOLD] = pa.array(fold[rows])
+        if outcome.columns.added:
+            table = self.partition.added
+            added |= {name: table[name].take(rows).combine_chunks() for name in table.column_names}
+        if taken := [name for name in added if name in shard.column_names]:
+            raise RequestError(f"the dataset has a column {listing(taken)}, and the recipe adds one. Rename it.")
+        shard = shard.flatten_indices(keep_in_memory=True) if added and len(rows) else shard
+        for name, column in added.items():
+            shard = shard.add_column(name, column, feature=self._feature(name))
         return shard
+
+    def _feature(self, added: str) -> ClassLabel | None:
+        """The observed label has the names of the true one."""
+        outcome = self.partition.outcome
+        if added != outcome.columns.added.get(OBSERVED):
+            return None
+        path = find_path(str(outcome.method.label), outcome.source, "label")
+        names = class_names(outcome.source.schema_of(path[0]), path)
+        return ClassLabel(names=names) if names else None

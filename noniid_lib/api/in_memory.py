@@ -88,7 +88,7 @@ class Partition:
         fold = self.outcome.places.fold
         return None if fold is None else fold.astype(np.int64)
 
-    @property
+    @cached_property
     def added(self) -> pa.Table:
         """The columns that the recipe adds to the shards, such as cluster and phase, for every row."""
         outcome = self.outcome

@@ -89,7 +89,9 @@ class Shards:
         if key in table.column_names:
             raise RequestError(f"the source has a column {quote(key)}. Choose another partition_key, or read devices.")
         if self.version.manifest.device_columns:
-            table = _with_every_index(table, tables)
+            from noniid_lib.source.metadata.entries import with_every_feature
+
+            table = with_every_feature(_with_every_index(table, tables), tables)
         devices = np.repeat(np.array(holders, np.int32), [part.num_rows for part in tables])
         return table.append_column(key, to_arrow(devices))
 
@@ -98,12 +100,20 @@ class Shards:
 
         return notebook_html(self)
 
-    def rows(self, device: int | None = None, split: str = TRAIN, *, transform: Transform | None = None) -> Rows:
+    def rows(
+        self,
+        device: int | None = None,
+        split: str = TRAIN,
+        *,
+        phase: int | None = None,
+        transform: Transform | None = None,
+    ) -> Rows:
         """One device's rows, or else the whole split's, for polars, pandas, NumPy, Hugging Face or PyTorch."""
         from noniid_lib.adapters.rows import Rows
 
         table = self.pooled(split) if device is None else self.device(device, split)
-        return Rows.of(table, device, split, self.version, transform)
+        rows = Rows.of(table, device, split, self.version, transform)
+        return rows if phase is None else rows.in_phase(phase)
 
     def indices(self, device: int | None, split: str = TRAIN) -> Ints:
         """A shard's positions in the source that its rows came from. The server's split has no devices: give None."""

@@ -20,12 +20,22 @@ _MEDIA = ("Audio", "Image", "Nifti", "Pdf", "Video")
 
 def class_names(schema: pa.Schema, path: Sequence[str]) -> list[str] | None:
     """The names of a Hugging Face ClassLabel, if this column or field is one."""
-    feature: Any = _features(schema.metadata)
-    for name in path:
-        feature = _at(feature, name)
+    feature = _feature(schema, path)
     feature = feature[0] if isinstance(feature, list) and feature else _at(feature, "feature") or feature  # in a list
     names = _at(feature, "names") if _at(feature, "_type") == "ClassLabel" else None
     return [str(name) for name in names] if isinstance(names, list) else None
+
+
+def feature_type(schema: pa.Schema, path: Sequence[str]) -> Any:
+    """What Hugging Face calls a column or field, if anything."""
+    return _at(_feature(schema, path), "_type")
+
+
+def with_every_feature(table: pa.Table, parts: Sequence[pa.Table]) -> pa.Table:
+    """A table that was joined from parts with different columns, with the Hugging Face features of them all."""
+    features = {name: feature for part in parts for name, feature in _features(part.schema.metadata).items()}
+    record = {_HUGGING_FACE: json.dumps({"info": {"features": features}})}
+    return table.replace_schema_metadata({**(table.schema.metadata or {}), **record}) if features else table
 
 
 def media_columns(schema: pa.Schema) -> list[str]:
@@ -123,6 +133,13 @@ def _class_lists(feature: Any) -> list[Any]:
 def _parts(feature: Any) -> list[dict[str, Any]]:
     """A feature and all that are within it."""
     return [feature, *(part for inner in feature.values() for part in _parts(inner))] if type(feature) is dict else []
+
+
+def _feature(schema: pa.Schema, path: Sequence[str]) -> Any:
+    feature: Any = _features(schema.metadata)
+    for name in path:
+        feature = _at(feature, name)
+    return feature
 
 
 def _features(metadata: Metadata | None) -> dict[str, Any]:
