@@ -66,7 +66,7 @@ class SourceShards:
         with track("Reading", source.rows) as advance:
             for number, table in enumerate(joined(tables, rows // 2)):
                 placed = outcome.placed.between(start, start := start + table.num_rows)
-                table = with_added_columns(table, placed, outcome.columns)
+                table = with_added_columns(table, placed, outcome.shard_columns)
                 if transit is None:
                     _refuse_repeated(table.column_names)
                     self._schema, transit = with_true_metadata(table.schema), transit_schema(table)

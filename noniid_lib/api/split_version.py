@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from noniid_lib.api.published import ShownVersion
 from noniid_lib.arrow import take, to_arrow, to_numpy, without_views
+from noniid_lib.counts.table import Table
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.places import TRAIN, Places, RowIndex
 from noniid_lib.storage.location import Location
@@ -24,6 +25,7 @@ class SplitFileVersion(ShownVersion):
 
     assignment: Places = field(repr=False, compare=False)
     tables: dict[str, pa.Table] = field(default_factory=dict, repr=False, compare=False)
+    by_scheme: dict[str, Table] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def at(cls, location: Location, version: str | None) -> SplitFileVersion:
@@ -41,6 +43,9 @@ class SplitFileVersion(ShownVersion):
     def count_table(self) -> pa.Table:
         return self.tables["counts"]
 
+    def skew_counts(self) -> dict[str, Table]:
+        return self.by_scheme if self.manifest.skew_classes else self.counts()
+
     def shard_ids(self, device: int | None, split: str) -> list[pa.ChunkedArray]:
         ids, index = self._ids_in_order
         return take(ids, index.rows(device, split)).columns
@@ -57,6 +62,7 @@ class SplitFileVersion(ShownVersion):
 
         keys = outcome.keys
         self.tables["counts"] = counts_table(outcome.sorted_counts, keys.classes.values)
+        self.by_scheme.update(outcome.skew_counts)
         if keys.ids is not None:
             self.tables["ids"] = keys.ids.to_arrow()
         if keys.ids is not None and keys.row is not None:

@@ -23,6 +23,11 @@ def choose_clients(draft: Draft, trainer: str, splits: Collection[str], on_every
             f"{trainer} gives every client the same columns, so it can't read a vertical partition. "
             "Export that as flower or jsonl."
         )
+    if draft.manifest.recipe.phases:
+        raise RequestError(
+            f"{trainer} gives a client all its rows at once, so it can't hold phases. Export as flower, jsonl or "
+            "delta, or partition again without phases."
+        )
     trains = draft.sizes(TRAIN) > 0
     for split in on_every_client:
         if split not in draft.manifest.splits:

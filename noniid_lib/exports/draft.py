@@ -21,7 +21,7 @@ from noniid_lib.arrays import Ints
 from noniid_lib.errors import RequestError, quote, suggestion
 from noniid_lib.lake.manifest import Manifest
 from noniid_lib.lake.version import Version
-from noniid_lib.places import SERVER, TRAIN
+from noniid_lib.places import OBSERVED, SERVER, TRAIN
 from noniid_lib.progress import track
 from noniid_lib.recipe.exporting import ExportTo
 from noniid_lib.storage.location import Location
@@ -83,7 +83,9 @@ class Draft:
 
     def sizes(self, split: str) -> Ints:
         """Each device's number of rows in a split. No shard is read."""
-        self._sizes = self._sizes or {name: own.device_totals() for name, own in self.shards.version.counts().items()}
+        self._sizes = self._sizes or {
+            name: own.device_totals() for name, own in self.shards.version.skew_counts().items()
+        }
         return self._sizes[split]
 
     def source_split(self, split: str) -> str:
@@ -102,8 +104,13 @@ class Draft:
                     advance(int(sizes.sum() if device is None else sizes[device]))
 
     def rows(self, device: int | None, split: str) -> Rows:
-        """For formats that keep columns: a shard with only the features and the label."""
+        """For formats that keep columns: a shard with only the features, the label and what the recipe adds."""
         rows, features, manifest = self.shards.rows(device, split), self.to.features, self.manifest
+        added = manifest.recipe.added_columns
+        if OBSERVED in added:
+            self.note(
+                f"Train on the column {quote(added[OBSERVED])}. {quote(manifest.recipe.label)} is the true label."
+            )
         if features:
             names, label = rows.table.column_names, manifest.recipe.label or ""
             known = [*names, *(name for own in manifest.device_columns or () for name in own)]
@@ -113,5 +120,5 @@ class Draft:
             wanted = dict.fromkeys([*features, label if label in known else label.partition(".")[0]])
             if not (chosen := [name for name in wanted if name in names]):
                 raise RequestError(f"device {device} holds none of the features. Name one of its columns too.")
-            rows = replace(rows, table=rows.table.select(chosen))
+            rows = replace(rows, table=rows.table.select([*dict.fromkeys([*chosen, *added.values()])]))
         return rows

@@ -10,7 +10,16 @@ import numpy as np
 from noniid_lib.errors import RequestError, quote, series
 from noniid_lib.exports.clients import TEST, choose_clients, each_client, validation_split
 from noniid_lib.exports.draft import Draft
-from noniid_lib.exports.positions import CIFAR10, CIFAR100, FASHION_MNIST, MNIST, KnownDataset, check_order, source_of
+from noniid_lib.exports.positions import (
+    CIFAR10,
+    CIFAR100,
+    FASHION_MNIST,
+    MNIST,
+    KnownDataset,
+    check_order,
+    refuse_relabelled,
+    source_of,
+)
 from noniid_lib.exports.samples import Samples
 from noniid_lib.places import TRAIN
 
@@ -63,6 +72,7 @@ def write(draft: Draft) -> None:
 
 def _point_to_known(draft: Draft, known: KnownDataset, devices: list[int], splits: list[str]) -> Positions:
     """FL-bench's own copy has the train rows, and then the test rows."""
+    refuse_relabelled(draft, f"FL-bench's {known.name}", _WITH_ROWS)
     if draft.to.options():
         raise RequestError(f"FL-bench loads its own {known.name}, so leave out features and image; or {_WITH_ROWS}.")
     sizes = {source: draft.manifest.source_rows[source] for source in (source_of(draft, split) for split in splits)}

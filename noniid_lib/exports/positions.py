@@ -40,6 +40,14 @@ def source_of(draft: Draft, split: str) -> str:
     return draft.manifest.source_of(split)
 
 
+def refuse_relabelled(draft: Draft, trainer: str, way_out: str) -> None:
+    if draft.manifest.recipe.relabel:
+        raise RequestError(
+            f"{trainer} takes labels from its own copy of the data, so it would miss those that relabel changed. "
+            f"Instead, {way_out}."
+        )
+
+
 def check_order(draft: Draft, known: KnownDataset, with_test: bool, way_out: str) -> None:
     manifest = draft.manifest
     wanted = {(TRAIN, at): label for at, label in enumerate(known.first_train)}

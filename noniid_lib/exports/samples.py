@@ -7,20 +7,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from noniid_lib.adapters.features import Array, class_positions, is_numeric
+from noniid_lib.adapters.features import Array, class_positions, holds_lists, is_numeric
 from noniid_lib.adapters.images import Images, channels_last
 from noniid_lib.adapters.rows import Rows
 from noniid_lib.arrays import Ints
 from noniid_lib.arrow import plain_values
 from noniid_lib.errors import RequestError, counted, listing, quote
 from noniid_lib.exports.draft import Draft
+from noniid_lib.places import TRAIN
 
 
-def class_numbers(rows: Rows) -> Ints:
-    """Each row's position among the version's classes, or -1 if it has no label."""
+def _single_label(rows: Rows) -> pa.ChunkedArray:
     label = rows.shard.label(rows.table)
     if label is None:
         raise RequestError("the shards lack the label's column. Partition again with it among the columns.")
+    if holds_lists(label):
+        raise RequestError(
+            f"this trainer takes one class a row, and the label {quote(rows.shard.summary.recipe.label)} holds lists. "
+            "Export as flower, jsonl or delta."
+        )
+    return label
+
+
+def class_numbers(rows: Rows) -> Ints:
+    """Each row's position among the version's classes, or -1 if it has no label. Under relabel, the observed one's."""
+    label = _single_label(rows)
     all_labels = plain_values(rows.shard.version.count_table["label"])
     positions = class_positions(plain_values(label).cast(all_labels.type), all_labels, rows.shard.summary.class_numbers)
     return np.array(positions.fill_null(-1))
@@ -41,6 +52,8 @@ class Samples:
         manifest, version = self.draft.manifest, self.draft.shards.version
         if not manifest.classes:
             raise RequestError(f"{self.trainer} needs a label, and this version has none. Partition again with one.")
+        if manifest.skew_classes:  # only then can it be a list
+            _single_label(self.draft.shards.rows(devices[0], TRAIN))
         values = plain_values(version.count_table["label"]).drop_null()
         fractional = pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)
         if manifest.recipe.bins or (fractional and (pc.cast(values, pa.float64()).to_numpy() % 1).any()):
@@ -56,6 +69,8 @@ class Samples:
                 f"{self.trainer} needs a label on every row, and there is none on {counted(rows, 'row')}. "
                 "Partition again with unlabelled: drop."
             )
+        if manifest.recipe.relabel:
+            self.draft.note("y is the observed label. The true one is left out.")
         if manifest.classes != [str(number) for number in range(len(manifest.classes))]:
             self.draft.note("Numbered the labels from 0 without gaps, in the order that classes.json lists them.")
         self.draft.path("classes.json").write_text(json.dumps(manifest.class_names) + "\n")

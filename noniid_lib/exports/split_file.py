@@ -1,6 +1,7 @@
 """OUT/split.json: a version's source, recipe and positions as plain JSON, and reading it back."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from noniid_lib.errors import DamagedError, RequestError, quote
 from noniid_lib.exports.draft import Draft
 from noniid_lib.lake.identity import check_identity
 from noniid_lib.lake.manifest import Manifest
-from noniid_lib.places import NOWHERE, SERVER, TRAIN, Places
+from noniid_lib.places import ADDED, CLASS, NOWHERE, SERVER, TRAIN, Places
 from noniid_lib.source.interface import check_rows
 from noniid_lib.storage.location import Location
 
@@ -27,10 +28,13 @@ _WHOLE_SPLIT = "all"
 
 def write(draft: Draft) -> None:
     manifest, shards = draft.manifest, draft.shards
-    if (positions := sum(skew.rows for skew in manifest.splits.values())) > MAX_POSITIONS:
+    added = {*manifest.recipe.added_columns, *[CLASS] * bool(manifest.skew_classes)}
+    positions = sum(skew.rows for skew in manifest.splits.values()) + len(added) * sum(manifest.source_rows.values())
+    if positions > MAX_POSITIONS:
         raise RequestError(
-            f"{SPLIT_FILE} would hold {positions:,} positions, and the limit is {MAX_POSITIONS:,}. Hand on the "
-            "version's manifest.json and assignment.parquet, from which `noniid replay` rebuilds it."
+            f"{SPLIT_FILE} would hold {positions:,} {'numbers' if added else 'positions'}, and the limit is "
+            f"{MAX_POSITIONS:,}. Hand on the version's manifest.json and assignment.parquet, from which "
+            "`noniid replay` rebuilds it."
         )
     if not manifest.recipe.source:
         draft.note("The version was made from a table in memory, so its positions are all that can be used.")
@@ -50,7 +54,10 @@ def write(draft: Draft) -> None:
     with draft.path(SPLIT_FILE).open("w", encoding="utf-8", newline="\n") as file:
         file.write("{\n")
         file.writelines(f"  {json.dumps(key)}: {json.dumps(value)},\n" for key, value in head.items())
-        if (fold := shards.version.places().fold) is not None:
+        places = shards.version.places()
+        if places.added:  # of every source row, since the fingerprint covers those that are in no shard
+            file.write(f'  "added": {_lines({key: places.added[key] for key in ADDED if key in added}, 2)},\n')
+        if (fold := places.fold) is not None:
             file.write(f'  "folds": {_lines({device: fold[rows] for device, rows in indices[TRAIN].items()}, 2)},\n')
         splits = ",\n".join(f"    {json.dumps(split)}: {_lines(own, 4)}" for split, own in indices.items())
         file.write(f'  "indices": {{\n{splits}\n  }}\n}}\n')
@@ -112,4 +119,7 @@ def _places(fields: dict[str, Any], manifest: Manifest) -> Places:
             places.device[rows], places.split[rows] = device, number
             if split == TRAIN and places.fold is not None:
                 places.fold[rows] = fields["folds"][name]
-    return places
+    added = {key: np.array(values, np.int32) for key, values in fields.get("added", {}).items()}
+    if any(key not in ADDED or values.shape != (len(places),) for key, values in added.items()):
+        raise ValueError
+    return replace(places, added=added)

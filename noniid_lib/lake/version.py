@@ -102,6 +102,16 @@ class Version:
         plan = self._frame(layout.PLAN)
         return None if plan is None else decode_plan(plan, self.manifest.devices)
 
+    def skew_counts(self) -> dict[str, Table]:
+        """Each split's count table by the scheme's classes. Every row counts once, even if it has several labels."""
+        import pyarrow.compute as pc
+
+        if not (names := self.manifest.skew_classes):
+            return self.counts()
+        table = self.table(layout.SKEW)
+        table = table.append_column("label", pc.index_in(table["class"], pa.array(names)))
+        return decode_counts(table, self.manifest.model_copy(update={"classes": names, "class_numbers": None}))
+
     def to_extend(self) -> StoredPlaces:
         """All that a run needs to extend this version."""
         manifest, (owners, rows, groups) = self.manifest, map(self._frame, (layout.OWNERS, layout.IDS, layout.GROUPS))

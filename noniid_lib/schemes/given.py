@@ -13,7 +13,7 @@ from noniid_lib.arrays import Ints, run_starts
 from noniid_lib.errors import RequestError, counted, listing, quote
 from noniid_lib.limits import MAX_DEVICES, MAX_SPLITS
 from noniid_lib.notes import Note
-from noniid_lib.places import NOWHERE, SERVER, TRAIN, Places
+from noniid_lib.places import NOWHERE, OBSERVED, PHASE, SERVER, TRAIN, Places
 from noniid_lib.schemes.base import Placement, RowScheme, RowsToPlace, Surroundings
 from noniid_lib.schemes.given_files import SITE_FILE, ListedPositions, parse
 from noniid_lib.settings import SPLIT_NAME, FilePath, NotPlacing
@@ -26,6 +26,8 @@ class _GivenPlaces:
     places: Places
     """Of every row of the source."""
     devices: int
+    added: tuple[str, ...]
+    """What a split.json holds for each row beside its place."""
 
 
 class Given(RowScheme):
@@ -64,7 +66,8 @@ class Given(RowScheme):
             raise RequestError(f"indices must list train rows, and at most {MAX_SPLITS} splits.")
         splits = {name: _source_of(name, said.get(name), around.source_rows) for name in rows}
         devices = 1 + max(max(listed.positions[name]) for name in rows)
-        read = _GivenPlaces(_placed(listed, rows, splits, around.source_rows), devices)
+        added = tuple(key for key in (PHASE, OBSERVED) if key in listed.facts.get("added", ()))
+        read = _GivenPlaces(_placed(listed, rows, splits, around.source_rows), devices, added)
         digest = xxhash.xxh3_128_hexdigest(f"{read.places.fingerprint()} {devices}".encode())
         if self.digest not in (None, digest):
             raise RequestError(
@@ -79,6 +82,9 @@ class Given(RowScheme):
         keys, devices = rows.keys, self._read.devices
         places = self._read.places if keys.row is None else self._read.places[keys.row]
         notes = []
+        if added := self._read.added:
+            text = f"Took only positions from indices, not its {listing(added)} values. open_shards serves those too."
+            notes.append(Note("given", text))
         left_out = np.bincount(keys.origin[rows.on_devices & (places.split == NOWHERE)], minlength=1)
         for name, lost in zip(keys.source_rows, left_out.tolist(), strict=False):
             if lost:
