@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -11,10 +11,13 @@ import polars as pl
 from noniid_lib.counts.skew import Skew
 from noniid_lib.keyed import look_up, places_of, published
 from noniid_lib.lake.identity import check_identity, differing_keys
+from noniid_lib.lake.manifest import Summary
 from noniid_lib.lake.version import Version, open_version
-from noniid_lib.places import NOWHERE, Places
+from noniid_lib.places import NOWHERE, OBSERVED, PHASE, Places
 from noniid_lib.report.terminal import align
 from noniid_lib.storage.location import PathLike
+
+SkewPairs = dict[str, tuple[Skew | None, Skew | None]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,10 @@ class RowChanges:
     moved_device: int
     moved_split: int
     moved_fold: int
+    other_phase: int | None = None
+    """Rows in both, with another phase. None unless both versions have phases, and the same source."""
+    other_observed: int | None = None
+    """The same for the observed label."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,9 @@ class Difference:
     """The keys that differ."""
     rows: RowChanges | None
     """None where rows can't be matched: the sources differ, and the versions have no id_column in common."""
-    skew: dict[str, tuple[Skew | None, Skew | None]]
+    skew: SkewPairs
+    class_skew: SkewPairs = field(default_factory=dict)
+    """By the scheme's classes, if in either version those aren't the label's."""
 
 
 def diff(first: PathLike, second: PathLike) -> Difference:
@@ -47,10 +56,14 @@ def diff(first: PathLike, second: PathLike) -> Difference:
     check_identity(new.manifest)
     keys = differing_keys(old.manifest.recipe, new.manifest.recipe)
     before, after = old.manifest.splits, new.manifest.splits
-    skew = {split: (before.get(split), after.get(split)) for split in {**before, **after}}
+    class_skew = {}
+    if old.manifest.class_splits or new.manifest.class_splits:
+        class_skew = _pairs(old.manifest.class_splits or before, new.manifest.class_splits or after)
     rows = None
     if old.manifest.source_digest == new.manifest.source_digest:
-        rows = _changes(old.places(), new.places())
+        first_places, second_places = old.places(), new.places()
+        rows = _changes(first_places, second_places)
+        rows = replace(rows, **_added_changes(first_places, second_places, old.manifest, new.manifest))
     elif "id_column" not in keys and (was := _present(old)) is not None and (now := _present(new)) is not None:
         found = look_up(now.select("^key_.*$"), was, "id_column")
         # One entry for each old row, and then one for each new id.
@@ -60,7 +73,22 @@ def diff(first: PathLike, second: PathLike) -> Difference:
             places_of(was, tuple(before)).spread(slice(0, was.height), length),
             places_of(now, tuple(after)).spread(slot, length),
         )
-    return Difference((old.id, new.id), keys, rows, skew)
+    return Difference((old.id, new.id), keys, rows, _pairs(before, after), class_skew)
+
+
+def _pairs(before: dict[str, Skew], after: dict[str, Skew]) -> SkewPairs:
+    return {split: (before.get(split), after.get(split)) for split in {**before, **after}}
+
+
+def _added_changes(old: Places, new: Places, first: Summary, second: Summary) -> dict[str, int]:
+    both, changes = (old.split != NOWHERE) & (new.split != NOWHERE), {}
+    for key in {PHASE, OBSERVED} & old.added.keys() & new.added.keys():
+        was = old.added[key][both]
+        if key == OBSERVED:  # each version numbers its own classes, and then the unlabelled rows
+            numbers = {name: at for at, name in enumerate(second.present_classes)}
+            was = np.array([*(numbers.get(name, NOWHERE) for name in first.present_classes), len(numbers)])[was]
+        changes[f"other_{key}"] = int(np.count_nonzero(was != new.added[key][both]))
+    return changes
 
 
 def _present(version: Version) -> pl.DataFrame | None:
@@ -93,12 +121,21 @@ def describe_difference(difference: Difference) -> str:
                 f"Moved: {rows.moved_device:,} to another device, {rows.moved_split:,} to another split, "
                 f"{rows.moved_fold:,} to another fold."
             )
+        changed = {"phase": rows.other_phase, "observed label": rows.other_observed}
+        lines += [f"Rows with another {what}: {count:,}." for what, count in changed.items() if count]
     else:
         lines.append("Rows can't be matched: the sources differ, and the versions have no id_column in common.")
+    lines += ["", _table(difference.skew)]
+    if difference.class_skew:
+        lines += ["", "By the scheme's classes:", _table(difference.class_skew)]
+    return "\n".join(lines)
+
+
+def _table(pairs: SkewPairs) -> str:
     table: list[Sequence[str]] = [("split", "rows", "Hellinger", "JS", "TV")]
-    for split, pair in difference.skew.items():
+    for split, pair in pairs.items():
         table.append((split, *map(" -> ".join, zip(*map(_figures, pair), strict=True))))
-    return "\n".join([*lines, "", align(table)])
+    return align(table)
 
 
 def _figures(skew: Skew | None) -> list[str]:

@@ -150,6 +150,6 @@ def _device_axis(axes: Axes, grid: Grid) -> None:
 def _class_axis(axes: Axes, grid: Grid) -> None:
     name_ticks(axes.yaxis, grid.names, int(axes.bbox.height / axes.figure.dpi * 72 / 10))
     axes.set_ylim(len(grid.names) - 0.5, -0.5)
-    axes.set_ylabel(grid.class_caption)
+    axes.set_ylabel(plain(grid.class_caption, 60))
     axes.tick_params(axis="y", length=0)
     axes.spines[:].set_visible(True)

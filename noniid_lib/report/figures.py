@@ -119,6 +119,7 @@ def _set_title(axes: Axes, title: str, width: int) -> None:
     name, _, detail = title.partition("\n")
     axes.set_title(charts.plain(name, max(width, 8)), pad=18 if detail else 6)
     if detail:
+        detail = charts.plain(detail, 80)
         axes.annotate(detail, (0, 1), (0, 6), xycoords="axes fraction", textcoords="offset points", size=8, c=_SOFT)
 
 
@@ -130,14 +131,17 @@ def _class_key(figure: Figure, panels: Sequence[Axes], grid: Grid) -> None:
     colours = charts.class_colours(grid)
     if len(colours) - grid.unlabelled > len(charts.DISTINCT):
         scale = ScalarMappable(Normalize(-0.5, len(colours) - 0.5), ListedColormap(colours))
-        charts.name_ticks(_colour_bar(figure, panels, scale, grid.class_caption).yaxis, grid.names, 12)
+        charts.name_ticks(
+            _colour_bar(figure, panels, scale, charts.plain(grid.class_caption, 60)).yaxis, grid.names, 12
+        )
     elif len(colours) > 1:
         # Reversed, to read in the order of the stack.
         entries = [Patch(color=colour) for colour in colours[::-1]], [charts.plain(name) for name in grid.names[::-1]]
+        title = None if grid.class_caption in ("class", "column") else charts.plain(grid.class_caption)
         if len(panels) == 1:
-            panels[0].legend(*entries, loc="center left", bbox_to_anchor=(1, 0.5))
+            panels[0].legend(*entries, title=title, loc="center left", bbox_to_anchor=(1, 0.5))
         else:
-            figure.legend(*entries, loc="outside right center")
+            figure.legend(*entries, title=title, loc="outside right center")
 
 
 def _colour_bar(figure: Figure, panels: Sequence[Axes], scale: ScalarMappable, label: str) -> Axes:

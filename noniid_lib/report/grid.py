@@ -34,10 +34,12 @@ class Grid:
     """Under the vertical scheme, the grid counts the source's columns in place of each class's rows."""
     device_caption: str
     class_caption: str
+    of_labels: bool = False
+    """Where the label is a list, a row counts once for each of its labels."""
 
     @property
     def unit(self) -> str:
-        return "columns" if self.of_columns else "rows"
+        return "columns" if self.of_columns else "labels" if self.of_labels else "rows"
 
     @property
     def sizes(self) -> Ints:
@@ -49,12 +51,25 @@ class Grid:
 
 
 def make_grid(
-    summary: Summary, counts: Table, split: str, room: tuple[int, int], order: Order = "auto", like: Grid | None = None
+    summary: Summary,
+    counts: Table,
+    split: str,
+    room: tuple[int, int],
+    order: Order = "auto",
+    like: Grid | None = None,
+    noun: str = "class",
 ) -> Grid:
-    """`room` is the most devices and classes to show. With `like`, show the same devices as that grid."""
-    names, noun, of_columns = summary.class_names, ("class", "classes"), False
+    """`room` is the most devices and classes to show, and `noun` what a class is.
+
+    With `like`, show the same devices as that grid.
+    """
+    names, nouns, of_columns = (
+        summary.class_names,
+        (noun, "classes" if noun == "class" else f"classes of {noun}"),
+        False,
+    )
     if summary.device_columns and split != SERVER:
-        (counts, names), noun, of_columns = _column_table(summary.device_columns), ("column", "columns"), True
+        (counts, names), nouns, of_columns = _column_table(summary.device_columns), ("column", "columns"), True
     step = max(-(-len(names) // room[1]), 1)
     pooled, shown_names = _pool(counts, names, step)
     if like:
@@ -70,7 +85,7 @@ def make_grid(
     values = pooled.at(np.repeat(devices, len(columns)), np.tile(columns, len(devices))).reshape(-1, len(columns))
     unlabelled = bool(names) and bool(counts.class_totals()[-1])
     if unlabelled or not names:
-        shown_names.append("no label" if names else "all rows")
+        shown_names.append(("no label" if noun == "class" else "none") if names else "all rows")
     return Grid(
         values=values[:, : len(shown_names)],
         devices=devices,
@@ -79,7 +94,8 @@ def make_grid(
         unlabelled=unlabelled,
         of_columns=of_columns,
         device_caption=caption,
-        class_caption=noun[0] if step == 1 else f"{len(names):,} {noun[1]}, in runs of {step:,}",
+        class_caption=nouns[0] if step == 1 else f"{len(names):,} {nouns[1]}, in runs of {step:,}",
+        of_labels=int(counts.value.sum()) > summary.splits[split].rows,
     )
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from noniid_lib.errors import counted, named, series
 from noniid_lib.lake.manifest import Manifest, Summary
 from noniid_lib.places import SERVER, TRAIN, UNSEEN
+from noniid_lib.report.added_methods import phases, relabelling, scheme_classes, thinning
 from noniid_lib.report.terminal import repaired_rows
 from noniid_lib.settings import amount_text
 
 
 def methods(summary: Summary) -> str:
-    parts = _data, _scheme, _rows, _floors, _splits, _result
+    parts = _data, thinning, scheme_classes, _scheme, _rows, _floors, _splits, phases, relabelling, _result
     return " ".join(sentence for part in parts for sentence in part(summary))
 
 
@@ -59,9 +60,12 @@ def _rows(summary: Summary) -> Iterator[str]:
     recipe = summary.recipe
     if recipe.assignment == "multinomial":
         yield "Each row's device was drawn independently, so planned counts and floors hold only on average."
-    if recipe.group_column:
+    if any(note.kind == "groups" and "several devices" in note.text for note in summary.notes):
+        yield f"Rows with the same {named(str(recipe.group_column))} stayed with their owners, and all in one split."
+    elif recipe.group_column:
+        but = " but the phases" if recipe.phases and recipe.phases.by else ""
         yield (
-            f"Rows with the same {named(recipe.group_column)} were kept together in every division of the data, "
+            f"Rows with the same {named(recipe.group_column)} were kept together in every division of the data{but}, "
             "so the plan was followed only as nearly as whole groups allow."
         )
     if recipe.id_column:
@@ -71,6 +75,8 @@ def _rows(summary: Summary) -> Iterator[str]:
         yield f"Rows of the earlier version {summary.parent} kept their places, and only new rows were placed."
         if moved := sum(note.rows for note in summary.notes if note.kind in ("moved", "regrouped")):
             yield f"The exceptions are {counted(moved, 'row')} whose group, owner or source had changed."
+        if released := sum(note.rows for note in summary.notes if note.kind == "released"):
+            yield f"The cut in time moved forward, though, which released {counted(released, 'held-out row')} to train."
 
 
 def _floors(summary: Summary) -> Iterator[str]:
@@ -88,7 +94,10 @@ def _floors(summary: Summary) -> Iterator[str]:
 
 def _splits(summary: Summary) -> Iterator[str]:
     recipe, splits = summary.recipe, summary.splits
-    stratified = ", stratified by class" if summary.classes else ""
+    stratified = by_label = ", stratified by class" if summary.classes else ""
+    if summary.skew_classes:
+        stratified, by_label = ", stratified by the scheme's classes", ", stratified by label" * bool(summary.classes)
+    latest = recipe.time_column and f", taking the latest by {named(recipe.time_column.column)}"
     if others := [
         name for name in summary.source_rows if name not in (TRAIN, recipe.server_source) and splits[name].rows
     ]:
@@ -96,13 +105,14 @@ def _splits(summary: Summary) -> Iterator[str]:
     if recipe.server_source:
         yield f"The server held {counted(splits[SERVER].rows, 'row')} of the dataset's own {recipe.server_source} set."
     elif recipe.server_holdout:
-        yield f"Before partitioning, we set aside {counted(splits[SERVER].rows, 'row')} for the server{stratified}."
+        rows = counted(splits[SERVER].rows, "row")
+        yield f"Before partitioning, we set aside {rows} for the server{latest or by_label}."
     if recipe.holdout_devices:
         yield f"We held {amount_text(splits[UNSEEN].devices, 'devices')} out of training."
     if holdout := recipe.holdout:
         shares = series([f"{share * 100:.4g}% for {split}" for split, share in holdout.items()])
         where = "Of the rows" if summary.device_columns else "Within each training device"
-        yield f"{where}, we held out {shares}, as nearly as whole rows allow{stratified}."
+        yield f"{where}, we held out {shares}, as nearly as whole rows allow{latest or stratified}."
     if recipe.folds:
         yield f"Each device's train rows were divided into {recipe.folds} folds{stratified}."
 
@@ -124,9 +134,16 @@ def _result(summary: Summary) -> Iterator[str]:
         if train.effective_classes:
             yield f"The mean number of effective classes, exp(entropy), is {train.effective_classes:.1f}."
         yield (
-            f"Between the devices' train class distributions, the Hellinger distance is {train.hellinger:.3f} "
+            f"Between the devices' train {'label' if summary.skew_classes else 'class'} distributions, "
+            f"the Hellinger distance is {train.hellinger:.3f} "
             f"(root mean square over pairs), the total-variation distance {train.total_variation:.3f} (mean over "
             f"pairs) and the normalised Jensen–Shannon distance {train.jensen_shannon:.3f}."
+        )
+    if summary.class_splits and not summary.device_columns:
+        own = summary.class_splits[TRAIN]
+        yield (
+            f"By the scheme's classes, the Hellinger distance between the "
+            f"devices' train rows is {own.hellinger:.3f} and the total-variation distance {own.total_variation:.3f}."
         )
     if isinstance(summary, Manifest):
         yield f"The partition's version id is {summary.version}."

@@ -9,11 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from noniid_lib.errors import printable
 from noniid_lib.places import TRAIN
-from noniid_lib.report.grid import clip, make_grid
+from noniid_lib.report.grid import clip
 from noniid_lib.report.methods import methods
 from noniid_lib.report.saving import MARK, check_output, save
+from noniid_lib.report.scheme_classes import class_noun
 from noniid_lib.report.subjects import Showable, Subject, find_subjects
-from noniid_lib.report.terminal import SKEW_HEADINGS, repaired_rows, skew_cells
+from noniid_lib.report.terminal import SKEW_HEADINGS, repaired_rows, scheme_distance, skew_cells, skew_tables
 from noniid_lib.storage.location import PathLike
 
 _MOST_DRAWN = 12
@@ -76,7 +77,13 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(SKEW_HEADINGS=SKEW_HEADINGS, skew_cells=skew_cells)
+_TEMPLATES.globals.update(
+    SKEW_HEADINGS=SKEW_HEADINGS,
+    skew_cells=skew_cells,
+    skew_tables=skew_tables,
+    class_noun=class_noun,
+    scheme_distance=scheme_distance,
+)
 _TEMPLATES.filters.update(printable=printable, clip=clip, grouped="{:,}".format)
 
 
@@ -87,5 +94,5 @@ def render(template: str, **values: Any) -> str:
 def notebook_html(partition: Showable) -> str:
     """Without script or a plotting library, so that it shows in any viewer and any install."""
     [subject] = find_subjects(partition)
-    grid = make_grid(subject.summary, subject.counts[TRAIN], TRAIN, (20, 20))
+    grid = subject.shown().grid(TRAIN, (20, 20))
     return render("notebook.html", subject=subject, grid=grid, depth=np.sqrt(grid.values / grid.values.max()))

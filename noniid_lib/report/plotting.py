@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, get_args
 
 from noniid_lib.errors import RequestError, printable, quote, suggestion
+from noniid_lib.lake.manifest import Summary
 from noniid_lib.places import TRAIN
-from noniid_lib.report.grid import Grid, Order, make_grid
+from noniid_lib.report.grid import Grid, Order, clip
 from noniid_lib.report.saving import check_output, save
+from noniid_lib.report.scheme_classes import By, class_noun
 from noniid_lib.report.subjects import Showable, Subject, find_subjects
 from noniid_lib.storage.location import PathLike
 
@@ -29,6 +31,7 @@ def plot(
     split: str = TRAIN,
     shares: bool = False,
     order: Order = "auto",
+    by: By = "auto",
     size: tuple[float, float] | None = None,
     versions: Sequence[str] = (),
 ) -> Figure:
@@ -36,6 +39,7 @@ def plot(
 
     `output` ends in .png, .svg or .pdf. `shares` scales every device to 100%, `order` sets the devices by number
     or by largest class, `size` is in inches, and `versions` are ids to draw in place of a lake's latest.
+    `by` draws the label's classes or the scheme's, where they differ.
     """
     from noniid_lib.report import figures
 
@@ -48,14 +52,19 @@ def plot(
     subjects = find_subjects(partitions, versions)
     if len(subjects) > MOST_PANELS:
         raise RequestError(f"a figure has room for {MOST_PANELS} partitions, not {len(subjects):,}. Name fewer.")
-    figure = figures.draw(panels(subjects, kind, split, order), kind, shares, size)
+    figure = figures.draw(panels(subjects, kind, split, order, by=by), kind, shares, size)
     if target:
         save(target[0], figures.encode(figure, target[1]))
     return figure
 
 
 def panels(
-    subjects: Sequence[Subject], kind: str, split: str, order: Order = "auto", room: tuple[int, int] | None = None
+    subjects: Sequence[Subject],
+    kind: str,
+    split: str,
+    order: Order = "auto",
+    room: tuple[int, int] | None = None,
+    by: By = "auto",
 ) -> dict[str, Grid]:
     """Each subject's grid, under its title."""
     grids = {}
@@ -64,8 +73,16 @@ def panels(
         skew = subject.summary.splits[split]
         if not skew.rows:
             raise RequestError(f"the split {quote(split)} of {quote(subject.name)} has no rows to draw.")
-        grid = make_grid(subject.summary, subject.counts[split], split, room or ROOM[kind], order)
+        grid = subject.shown(by).grid(split, room or ROOM[kind], order)
         title = printable(subject.name) + ("" if split == TRAIN else f": {split}")
-        has_skew = subject.summary.classes and not grid.of_columns and skew.devices > 1
-        grids[f"{title}\nHellinger distance {skew.hellinger:.2f}" if has_skew else title] = grid
+        distances = _distances(subject.summary, split) if not grid.of_columns and skew.devices > 1 else ""
+        grids[f"{title}\nHellinger distance {distances}" if distances else title] = grid
     return grids
+
+
+def _distances(summary: Summary, split: str) -> str:
+    of_label = [f"{summary.splits[split].hellinger:.2f}"] if summary.classes else []
+    if not summary.class_splits:
+        return "".join(of_label)
+    of_scheme = f"{summary.class_splits[split].hellinger:.2f} by {clip(class_noun(summary), 16)}"
+    return ", ".join([*(f"{figure} by label" for figure in of_label), of_scheme])

@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from noniid_lib.arrays import Ints
 from noniid_lib.places import SERVER, TRAIN, UNSEEN
 from noniid_lib.report import charts
-from noniid_lib.report.grid import Grid, make_grid
+from noniid_lib.report.grid import Grid
 from noniid_lib.report.plotting import ROOM, panels
+from noniid_lib.report.scheme_classes import By
 from noniid_lib.report.subjects import Subject
 
 _WIDTH = 10.5
@@ -34,14 +35,19 @@ def overview(subjects: Sequence[Subject]) -> list[Chart]:
     # A page of many panels has fewer pixels for each, and must stay small.
     room = (100, 25) if several else None
 
-    def train(heading: str, caption: str, kind: str, shares: bool) -> Chart:
-        grids = panels(subjects, kind, TRAIN, room=room)
+    def train(heading: str, caption: str, kind: str, shares: bool, by: By = "auto") -> Chart:
+        grids = panels(subjects, kind, TRAIN, room=room, by=by)
+        if any(grid.of_labels for grid in grids.values()):
+            caption += " A row counts once for each of its labels."
         return _of_grids(heading, caption, grids if several else {"": next(iter(grids.values()))}, kind, shares)
 
     if all(subject.summary.device_columns for subject in subjects):
         return [train("Columns on each device", "Every device holds every row.", "heatmap", False)]
     found = []
-    if any(subject.summary.classes for subject in subjects):
+    if any(subject.summary.classes and subject.summary.skew_classes for subject in subjects):
+        caption = "Train rows, by the classes that the scheme shared out. The charts that follow are of the label."
+        found.append(train("The scheme's classes on each device", caption, "heatmap", False, "scheme"))
+    if any(subject.summary.classes or subject.summary.skew_classes for subject in subjects):
         found += [
             train("Classes on each device", "Train rows. A white cell has none.", "heatmap", False),
             train("Class mix", "Each device's train rows, scaled to 100%.", "bars", True),
@@ -51,21 +57,23 @@ def overview(subjects: Sequence[Subject]) -> list[Chart]:
             train("Rows on each device", "Train rows, stacked by class." if found else "Train rows.", "bars", False)
         )
     if several:
-        sizes = {subject.name: subject.counts[TRAIN].device_totals() for subject in subjects}
+        sizes = {subject.name: subject.shown("scheme").counts[TRAIN].device_totals() for subject in subjects}
     else:
-        sizes = {split: table.device_totals() for split, table in subjects[0].counts.items() if split != SERVER}
+        counts = subjects[0].shown("scheme").counts
+        sizes = {split: table.device_totals() for split, table in counts.items() if split != SERVER}
     return [*found, _sizes(sizes, "train rows" if several else "rows")]
 
 
 def other_splits(subjects: Sequence[Subject]) -> list[Chart]:
     """One subject's other splits in full; of several subjects, how closely each split follows train."""
+    subjects = [subject.shown() for subject in subjects]
     subjects = [subject for subject in subjects if subject.summary.classes and not subject.summary.device_columns]
     pairs: dict[str, dict[str, tuple[Grid, Grid]]] = {}
     for subject in subjects:
-        train = make_grid(subject.summary, subject.counts[TRAIN], TRAIN, ROOM["bars"])
+        train = subject.grid(TRAIN, ROOM["bars"])
         for split, skew in subject.summary.splits.items():
             if skew.rows and split not in (TRAIN, UNSEEN, SERVER):
-                other = make_grid(subject.summary, subject.counts[split], split, ROOM["bars"], like=train)
+                other = subject.grid(split, ROOM["bars"], like=train)
                 pairs.setdefault(split, {})[subject.name] = train, other
     found = []
     for split, grids in list(pairs.items())[:3]:

@@ -18,6 +18,8 @@ from noniid_lib.lake.manifest import Summary
 from noniid_lib.lake.version import Version, open_version
 from noniid_lib.limits import MAX_SWEEP
 from noniid_lib.places import check_split
+from noniid_lib.report.grid import Grid, Order, make_grid
+from noniid_lib.report.scheme_classes import By, by_scheme, class_noun, shows_scheme
 from noniid_lib.storage.location import Location, PathLike
 
 
@@ -39,12 +41,24 @@ class Subject:
     name: str
     summary: Summary
     load_counts: Callable[[], Mapping[str, Table]]
+    load_skew_counts: Callable[[], Mapping[str, Table]]
     version: Version | None = None
+    noun: str = "class"
 
     @cached_property
     def counts(self) -> Mapping[str, Table]:
         """Read only when drawn, since a sweep may have a thousand lakes."""
         return self.load_counts()
+
+    def shown(self, by: By = "auto") -> Subject:
+        """With the classes that are to be drawn for its own."""
+        if not shows_scheme(self.summary, by):
+            return self
+        summary, noun = by_scheme(self.summary), class_noun(self.summary)
+        return replace(self, summary=summary, load_counts=self.load_skew_counts, noun=noun)
+
+    def grid(self, split: str, room: tuple[int, int], order: Order = "auto", like: Grid | None = None) -> Grid:
+        return make_grid(self.summary, self.counts[split], split, room, order, like, self.noun)
 
     def check_split(self, split: str) -> None:
         check_split(split, self.summary.splits)
@@ -74,14 +88,14 @@ def _subjects(given: Any, versions: Sequence[str]) -> list[Subject]:
     if isinstance(given, list | tuple):
         return [subject for inner in given for subject in _subjects(inner, versions)]
     if isinstance(given, InMemory):
-        return [Subject("", given.summary, lambda: given.outcome.counts)]
+        return [Subject("", given.summary, lambda: given.outcome.counts, lambda: given.outcome.skew_counts)]
     raise RequestError(
         f"a {type(given).__name__} can't be shown. Give a Partition, a version, Shards or a path, or a list of them."
     )
 
 
 def _published(name: str, version: Version) -> Subject:
-    return Subject(name, version.manifest, version.counts, version)
+    return Subject(name, version.manifest, version.counts, version.skew_counts, version)
 
 
 def _at(location: Location, versions: Sequence[str]) -> list[Subject]:

@@ -14,6 +14,7 @@ from noniid_lib.errors import printable, series
 from noniid_lib.lake.manifest import Summary
 from noniid_lib.places import SERVER, TRAIN
 from noniid_lib.report.grid import Grid, clip, make_grid
+from noniid_lib.report.scheme_classes import By, by_scheme, class_noun, shows_scheme
 
 if TYPE_CHECKING:
     from noniid_lib.lake.version import Version
@@ -31,16 +32,37 @@ SKEW_HEADINGS = (
 )
 
 
-def describe_version(version: Version, counts: Mapping[str, Table], split: str = TRAIN) -> str:
-    return f"Version {version.id}: {printable(str(version.location))}\n{_with_counts(version.manifest, counts, split)}"
+def describe_version(version: Version, counts: Mapping[str, Table], split: str = TRAIN, by: By = "auto") -> str:
+    skew_counts = version.skew_counts() if shows_scheme(version.manifest, by) else None
+    text = _with_counts(version.manifest, counts, skew_counts, split)
+    return f"Version {version.id}: {printable(str(version.location))}\n{text}"
 
 
-def describe_rehearsal(summary: Summary, counts: Mapping[str, Table]) -> str:
-    return f"Dry run: nothing was written.\n{_with_counts(summary, counts, TRAIN)}"
+def describe_rehearsal(
+    summary: Summary, counts: Mapping[str, Table], skew_counts: Mapping[str, Table] | None = None
+) -> str:
+    skew_counts = skew_counts if shows_scheme(summary) else None
+    return f"Dry run: nothing was written.\n{_with_counts(summary, counts, skew_counts, TRAIN)}"
 
 
-def _with_counts(summary: Summary, counts: Mapping[str, Table], split: str) -> str:
+def _with_counts(
+    summary: Summary, counts: Mapping[str, Table], skew_counts: Mapping[str, Table] | None, split: str
+) -> str:
+    if skew_counts:
+        return f"{describe(summary)}\n\n{draw(by_scheme(summary), skew_counts[split], split, class_noun(summary))}"
     return f"{describe(summary)}\n\n{draw(summary, counts[split], split)}"
+
+
+def skew_tables(summary: Summary) -> list[tuple[str, Summary]]:
+    """A heading and the figures to list under it: by the label, by the scheme's classes, or by each."""
+    if not summary.skew_classes:
+        return [("", summary)]
+    of_scheme = f"By {class_noun(summary)}, the scheme's {len(summary.skew_classes):,} classes:", by_scheme(summary)
+    return [("By label:", summary), of_scheme] if summary.classes else [of_scheme]
+
+
+def scheme_distance(summary: Summary, split: str) -> str:
+    return f"{summary.class_splits[split].hellinger:.3f}" if summary.class_splits else "-"
 
 
 def describe(summary: Summary) -> str:
@@ -48,14 +70,10 @@ def describe(summary: Summary) -> str:
     facts = [f"{summary.recipe.scheme.kind} scheme", f"seed {summary.recipe.seed}"]
     facts += [f"{len(summary.present_classes):,} classes"] if summary.classes else []
     facts += [f"extends version {summary.parent}"] if summary.parent else []
-    rows = [(split, *skew_cells(summary, split)) for split in summary.splits]
-    lines = [printable(", ".join(facts)), "", align([("split", *SKEW_HEADINGS), *rows])]
-    if summary.class_splits:
-        figures = ", ".join(f"{skew.hellinger:.3f} in {split}" for split, skew in summary.class_splits.items())
-        classes = (
-            f"{len(summary.skew_classes or ()):,} classes of {'skew_by' if summary.recipe.skew_by else 'rarest labels'}"
-        )
-        lines += ["", f"By the {classes}, the Hellinger distance is {figures}."]
+    lines = [printable(", ".join(facts))]
+    for heading, shown in skew_tables(summary):
+        rows = [(split, *skew_cells(shown, split)) for split in shown.splits]
+        lines += ["", *filter(None, [heading]), align([("split", *SKEW_HEADINGS), *rows])]
     if summary.conversion and summary.source_columns:
         lines += ["", describe_columns(summary.source_columns)]
     if summary.notes:
@@ -76,9 +94,14 @@ def compare(
     summaries: Mapping[str, Summary], extra: Mapping[str, Sequence[str]] | None = None, split: str = TRAIN
 ) -> str:
     """One line for each setting of a sweep, with the figures of one split."""
-    rows = [("setting", *SKEW_HEADINGS, "repaired", *(("version", "status") if extra else ()))]
+    of_scheme = ["scheme's Hellinger"] * any(summary.class_splits for summary in summaries.values())
+    rows = [("setting", *SKEW_HEADINGS, *of_scheme, "repaired", *(("version", "status") if extra else ()))]
     for setting, summary in summaries.items():
-        cells = *skew_cells(summary, split), f"{repaired_rows(summary):,}"
+        cells = (
+            *skew_cells(summary, split),
+            *(scheme_distance(summary, split) for _ in of_scheme),
+            f"{repaired_rows(summary):,}",
+        )
         rows.append((setting, *cells, *(extra[setting] if extra else ())))
     return align(rows)
 
@@ -118,14 +141,15 @@ _BAR = 10
 _SHADES = "·░▒▓█"
 
 
-def draw(summary: Summary, counts: Table, split: str) -> str:
+def draw(summary: Summary, counts: Table, split: str, noun: str = "class") -> str:
     """Numbers where the classes fit across, and shades where they don't."""
     if summary.device_columns and split != SERVER:
         return _column_lists(summary.device_columns)
-    grid = make_grid(summary, counts, split, _ROOM)
+    grid = make_grid(summary, counts, split, _ROOM, noun=noun)
     if not len(grid.devices):
         return f"The split {split} has no rows."
-    heading = f"Rows of {split}" + ("" if grid.device_caption == "device" else f" on {grid.device_caption}")
+    heading = f"{grid.unit.capitalize()} of {split}" + ("" if noun == "class" else f" by {noun}")
+    heading += "" if grid.device_caption == "device" else f" on {grid.device_caption}"
     if not summary.classes:
         return f"{heading}:\n{_with_sizes(grid, [[]] * (len(grid.devices) + 1))}"
     numbers = [[f"{value:,}" if value else "·" for value in row] for row in grid.values]
@@ -134,7 +158,7 @@ def draw(summary: Summary, counts: Table, split: str) -> str:
         table = _with_sizes(grid, [names, *numbers])
         if max(map(len, table.splitlines())) <= _WIDTH:
             return f"{heading}:\n{table}"
-    return f"{heading}:\n{_shaded(grid)}"
+    return f"{heading}:\n{_shaded(grid, noun)}"
 
 
 def _with_sizes(grid: Grid, cells: list[list[str]]) -> str:
@@ -144,13 +168,13 @@ def _with_sizes(grid: Grid, cells: list[list[str]]) -> str:
     return align([(device, *row, size, bar.ljust(_BAR)) for device, row, (size, bar) in lines])
 
 
-def _shaded(grid: Grid) -> str:
+def _shaded(grid: Grid, noun: str) -> str:
     repeat = max(_ROOM[1] // len(grid.names), 1)
     levels = np.ceil(grid.values / grid.values.max(axis=1, keepdims=True) * (len(_SHADES) - 1)).astype(int)
     strips = ["".join(_SHADES[level] * repeat for level in row) for row in levels]
     half = len(strips[0]) // 2
     ends = clip(grid.names[0], half - 1).ljust(half) + clip(grid.names[-1], half - 1).rjust(len(strips[0]) - half)
-    across = "each class in order" if grid.class_caption == "class" else grid.class_caption
+    across = f"each {noun} in order" if grid.class_caption == noun else grid.class_caption
     key = f"Across: {across}. · is no row, and {_SHADES[1:]} rise to the device's largest count."
     return f"{_with_sizes(grid, [[line] for line in (ends, *strips)])}\n{key}"
 
