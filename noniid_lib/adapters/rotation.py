@@ -15,7 +15,8 @@ from noniid_lib.errors import RequestError, listing, quote
 class Rotation:
     """IFCA's rotation: block k of the devices sees its images turned anticlockwise by k · 90°, or of two by k · 180°.
 
-    It turns `features`, or else every feature of image files or of pixel arrays. The server's images stay upright.
+    It turns `features`, or else every column of image files, or without any, every feature of pixel arrays.
+    The server's images stay upright.
     """
 
     groups: int = 4
@@ -34,6 +35,8 @@ class Rotation:
 
     def __call__(self, table: pa.Table, shard: Shard) -> pa.Table:
         degrees, features, others = self.degrees(shard), shard.features(table, self.features), []
+        if self.features is None:  # arrays beside image files are boxes or the like
+            features = {name: features[name] for name in shard.image_columns if name in features} or features
         for name, column in features.items() if len(table) else ():
             if name not in table.column_names:
                 others.append(name)

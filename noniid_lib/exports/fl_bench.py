@@ -20,7 +20,7 @@ from noniid_lib.exports.positions import (
     refuse_relabelled,
     source_of,
 )
-from noniid_lib.exports.samples import Samples
+from noniid_lib.exports.samples import ClassifierData
 from noniid_lib.places import TRAIN
 
 _KNOWN = {"mnist": MNIST, "fmnist": FASHION_MNIST, "cifar10": CIFAR10, "cifar100": CIFAR100}
@@ -91,7 +91,7 @@ def _point_to_known(draft: Draft, known: KnownDataset, devices: list[int], split
 
 
 def _write_rows(draft: Draft, name: str, devices: list[int], splits: list[str]) -> tuple[Positions, dict[str, Any]]:
-    samples, classes = Samples(draft, "FL-bench"), len(draft.manifest.classes)
+    samples, classes = ClassifierData(draft, "FL-bench"), len(draft.manifest.classes)
     samples.check_labels(devices, splits)
     sizes = {split: draft.sizes(split) for split in splits}
     total, start = sum(int(rows[devices].sum()) for rows in sizes.values()), 0

@@ -7,7 +7,7 @@ import numpy as np
 from noniid_lib.adapters.features import is_numeric
 from noniid_lib.exports.clients import TEST, choose_clients, each_client, validation_split
 from noniid_lib.exports.draft import Draft
-from noniid_lib.exports.samples import Samples
+from noniid_lib.exports.samples import ClassifierData
 from noniid_lib.places import TRAIN
 
 
@@ -17,7 +17,7 @@ def write(draft: Draft) -> None:
         folders[validation] = "val"
     splits = list(folders)
     devices = choose_clients(draft, "LEAF", splits, splits[1:])
-    samples = Samples(draft, "LEAF", takes_text=True)
+    samples = ClassifierData(draft, "LEAF", takes_text=True)
     samples.check_labels(devices, splits)
     digits = len(str(len(devices) - 1))  # LEAF sorts users as text
     for split, client, device in each_client(draft, devices, splits):

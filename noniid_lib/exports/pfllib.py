@@ -13,7 +13,7 @@ from noniid_lib.adapters.features import Array
 from noniid_lib.errors import RequestError, counted, quote
 from noniid_lib.exports.clients import TEST, choose_clients, each_client
 from noniid_lib.exports.draft import Draft
-from noniid_lib.exports.samples import Samples
+from noniid_lib.exports.samples import ClassifierData
 from noniid_lib.places import TRAIN
 
 _BATCH = 10
@@ -22,7 +22,7 @@ _BATCH = 10
 def write(draft: Draft) -> None:
     splits, name = [TRAIN, TEST], draft.out.resolved().name
     devices = choose_clients(draft, "PFLlib", splits, [TEST])
-    samples = Samples(draft, "PFLlib")
+    samples = ClassifierData(draft, "PFLlib")
     samples.check_labels(devices, splits)
     for split, client, device in each_client(draft, devices, splits):
         x, y = samples.read(device, split)

@@ -38,7 +38,7 @@ def class_numbers(rows: Rows) -> Ints:
 
 
 @dataclass(eq=False)
-class Samples:
+class ClassifierData:
     """Reads one shard at a time, and holds each to the shape of the first."""
 
     draft: Draft

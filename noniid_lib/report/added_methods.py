@@ -78,16 +78,16 @@ def relabelling(summary: Summary) -> Iterator[str]:
             f"That changed the label of {counted(notes[0].rows, 'row')}, over all the devices' splits."
         )
     if asked.noise is not None:
+        who = "Every device was noisy"
+        if asked.devices not in (None, 1):
+            who = f"Each device was noisy with probability {asked.devices:g}"
         if isinstance(asked.noise, tuple):
-            rate = "drawn uniformly for the device from {:g} to {:g}".format(*asked.noise)
+            rate = "drawn uniformly from {:g} to {:g}".format(*asked.noise)
         else:
-            rate = f"{asked.noise:g}"
-        where = (
-            "every device" if asked.devices in (None, 1) else f"each device chosen with probability {asked.devices:g}"
-        )
+            rate = f"of {asked.noise:g}"
         changed, rows = notes[-1].rows, summary.distinct_rows(TRAIN)
         yield (
-            f"On {where}, each train label was replaced by {_NOISE[asked.to or 'other']}, with probability {rate}. "
+            f"{who}, at a rate {rate}: the chance that a train label was replaced by {_NOISE[asked.to or 'other']}. "
             f"That changed {changed:,} of {counted(rows, 'train row')} ({changed / rows:.1%})."
         )
     yield "The figures that follow are of the true labels."

@@ -8,7 +8,8 @@ from tests.adapters.lakes import IID, expected_images, pictures, published
 
 @pytest.mark.parametrize(("groups", "turns"), [(4, [0, 0, 1, 1, 2, 2, 3, 3]), (2, [0] * 4 + [2] * 4)])
 def test_blocks_of_devices_turn_and_the_server_does_not(tmp_path, groups, turns):
-    shards = published(tmp_path, pictures(), {**IID, "devices": 8}, server_holdout=6)
+    source = pictures().append_column("boxes", pa.array([[[0, 1, 2, 3]]] * 60))
+    shards = published(tmp_path, source, {**IID, "devices": 8}, server_holdout=6)
     for device, split, turn in [*zip(range(8), ["train"] * 8, turns, strict=True), (None, "server", 0)]:
         rows = shards.rows(device, split, transform=Rotation(groups))
         assert np.allclose(rows.to_numpy()[0], np.rot90(expected_images(rows.table["id"]), turn, (2, 3)))

@@ -22,7 +22,7 @@ def test_every_view_takes_every_key(tmp_path, kind):
     figures = [f"{own['train'].hellinger:.3f}" for own in [version.manifest.class_splits] if own]
     figures += [f"{version.manifest.splits['train'].hellinger:.3f}"] * bool(version.manifest.classes)
     views = [
-        describe_version(version, version.counts(), "server", "scheme"),
+        describe_version(version, version.counts(), list(version.manifest.splits)[-1], "scheme"),
         version._repr_html_(),
         methods(version.manifest),
         describe_difference(diff(first, version)),
