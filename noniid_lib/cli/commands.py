@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
         emit(arguments, summaries, f"Dry run: nothing was written.\n{compare(summaries)}")
     else:
         outcome = running.rehearse(recipe, lambda outcome: outcome)[""]
-        emit(arguments, outcome.summary, describe_rehearsal(outcome.summary, outcome.counts))
+        emit(arguments, outcome.summary, describe_rehearsal(outcome.summary, outcome.counts, outcome.skew_counts))
 
 
 def replay(arguments: argparse.Namespace) -> None:
@@ -143,7 +143,7 @@ def show(arguments: argparse.Namespace) -> None:
     versions = {subject.name: subject.version for subject in subjects if subject.version}
     if len(versions) == 1:
         [version] = versions.values()
-        emit(arguments, _record(version), describe_version(version, subjects[0].counts, arguments.split))
+        emit(arguments, _record(version), describe_version(version, subjects[0].counts, arguments.split, arguments.by))
     else:
         table = compare({name: version.manifest for name, version in versions.items()}, split=arguments.split)
         emit(arguments, {name: _record(version) for name, version in versions.items()}, table)
@@ -159,7 +159,7 @@ def report(arguments: argparse.Namespace) -> None:
 def plot(arguments: argparse.Namespace) -> None:
     from noniid_lib.report.plotting import plot
 
-    options = {key: getattr(arguments, key) for key in ("kind", "split", "shares", "order", "size")}
+    options = {key: getattr(arguments, key) for key in ("kind", "split", "shares", "order", "by", "size")}
     plot(arguments.dest, arguments.output, versions=arguments.version, **options)
     written = Location.parse(arguments.output).url
     emit(arguments, written, printable(written))

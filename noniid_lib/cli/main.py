@@ -103,6 +103,9 @@ def _add_looking(commands: Any) -> None:
         )
     for command in (show, plot):
         command.add_argument("--split", default="train", help="The split whose count table is drawn. Default: train.")
+        command.add_argument(
+            "--by", default="auto", choices=["auto", "label", "scheme"], help="Whose classes to draw, if they differ."
+        )
     report.add_argument("-o", "--output", default="report.html", help="The page to write. Default: report.html.")
     plot.add_argument("-o", "--output", default="plot.png", help="A .png, .svg or .pdf file. Default: plot.png.")
     plot.add_argument("--kind", default="bars", choices=["bars", "heatmap", "bubbles"], help="Default: bars.")
