@@ -22,6 +22,9 @@ _MOST_WORDS = 20_000
 _WIDTH = 64
 _COMMON = 0.1
 """Words in over this share of texts, such as "the", say nothing of a topic."""
+_RARE = 20
+"""Words in fewer texts than this all weigh about the same. Others weigh as one over the root of their count: under the
+usual logarithm, short texts cluster by words such as "my" and "was"."""
 
 
 class NumberSpace:
@@ -95,13 +98,14 @@ class TextSpace:
         if not words.height:
             raise RequestError("skew_by.of: no two texts share a word, so they can't be clustered.")
         words = words.head(_MOST_WORDS)
-        rarity = np.log(1 + len(sample) / words["len"].to_numpy()).round(3)
+        rarity = 1 / np.sqrt(words["len"].to_numpy() + _RARE)
         texts = cls(words.select("word"))._presence(sample).multiply(rarity).tocsr()
         texts = texts.multiply(1 / np.sqrt(np.maximum(texts.power(2).sum(axis=1), 1e-9))[:, None]).tocsr()
         basis = rng.standard_normal((len(words), min(_WIDTH, len(words))))
         for _ in range(6):
             basis = _orthonormal(texts.T @ (texts @ basis))
-        basis *= rarity[:, None]
+        lengths = np.sqrt(np.maximum(squared_norms(basis), 1e-24))
+        basis *= (rarity / np.sqrt(lengths))[:, None]  # so that no one word decides a text's direction
         return cls(
             words.select("word").with_columns(vector=np.rint(basis * (30_000 / abs(basis).max())).astype(np.int16))
         )
