@@ -1,7 +1,6 @@
 """time_column: a device's holdouts are its latest rows."""
 
 import numpy as np
-import polars as pl
 
 from noniid_lib.arrays import Floats, Ints, count_by, run_offsets, stable_order
 from noniid_lib.assign.assignment import Assignment
@@ -28,11 +27,12 @@ def in_time_order(keys: Keys, times: Floats, rows: Ints) -> Ints:
     if keys.groups is not None:
         rows = rows[stable_order(keys.groups.codes[rows])]
     own = times[rows]
-    return (
-        rows
-        if (own[1:] >= own[:-1]).all()
-        else rows[pl.DataFrame({"t": own}).select(pl.arg_sort_by("t", maintain_order=True)).to_series().to_numpy()]
-    )
+    if (own[1:] >= own[:-1]).all():
+        return rows
+    # Whole numbers sort many times faster, and leave NumPy's stable sort of floats little to do.
+    with np.errstate(all="ignore"):
+        rough = stable_order(((own - own.min()) * (2**31 / np.ptp(own))).astype(np.uint32))
+    return rows[rough][np.argsort(own[rough], kind="stable")]
 
 
 def split_by_time(assignment: Assignment) -> None:

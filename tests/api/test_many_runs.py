@@ -41,8 +41,19 @@ NOT_PLACING = {
     "unlabelled": ["keep", "drop"],
     "folds": [None, 2, 3],
     "min_rows": [1, 6, {"train": 6}],
-    "columns": [None, ["id", "x", "y", "patient", "site"]],
+    "columns": [None, ["id", "x", "y", "patient", "site", "region", "tags"]],
     "keep_versions": [None, None, 1],
+}
+KINDS = {
+    "skew_by": {"skew_by": "region"},
+    "clusters": {"skew_by": {"clusters": 4, "of": "x"}},
+    "lists": {"label": "tags"},
+    "within": {"within": "region"},
+    "subsample": {"subsample": 0.8},
+    "iid_share": {"scheme": {**SCHEMES[0], "iid_share": 0.2}},
+    "phases": {"phases": 3},
+    "time_column": {"time_column": {"column": "id", "rolling": True}, "phases": 2},
+    "relabel": {"relabel": {"noise": [0.2, 0.6], "swap": [["cat", "elk"]]}},
 }
 COMMON = ["cat", "dog", "elk", "fox"]
 
@@ -57,13 +68,18 @@ class Lineage:
     numbers: dict = field(default_factory=dict)
     owners: dict = field(default_factory=dict)
     noise: dict = field(default_factory=dict)
+    added: dict = field(default_factory=dict)
+    """What the recipe's kind of heterogeneity gave each id."""
 
 
 class Study:
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, kind):
         self.folder, self.rng = folder, random.Random(seed)
         self.recipe = {key: self.rng.choice(values) for key, values in (PLACING | NOT_PLACING).items()}
         self.recipe |= {"scheme": SCHEMES[seed % len(SCHEMES)], "label": "y", "id_column": "id", "seed": seed}
+        if kind in ("skew_by", "clusters", "within"):  # which only some schemes take
+            self.recipe["scheme"] = SCHEMES[seed % 7]
+        self.recipe, self.kind = self.recipe | KINDS.get(kind, {}), kind
         self.sources = self.rng.choice([["train"], ["train"] * 4 + ["extra"]])
         self.rows, self.away, self.patients = {}, {}, 0
         self.add_patients(200, [*COMMON * 5, None])
@@ -144,6 +160,8 @@ class Study:
 
     def publish(self, **keys):
         recipe, frame = self.recipe | keys, pl.DataFrame(self.rng.sample(list(self.rows.values()), len(self.rows)))
+        tags = pl.concat_list("y", pl.when(pl.col("id") % 3 == 0).then(pl.lit("tame"))).list.drop_nulls()
+        frame = frame.with_columns(region=pl.col("patient") % 3, tags=pl.when(pl.col("y").is_not_null()).then(tags))
         paths = {name: self.folder / f"{name}.parquet" for name in self.sources}
         for name, path in paths.items():
             frame.filter(source=name).drop("source").write_parquet(path)
@@ -156,6 +174,9 @@ class Study:
             assert "over a tenth" in str(error) and self.may_move_a_tenth(frame, lineage), f"refused: {error}"
             return
         written = shards(version)
+        self.check_kind(written, frame, lineage)
+        if self.kind == "subsample":
+            frame = frame.filter(pl.col("id").is_in(written["id"].to_list()) | (pl.col("source") != "train"))
         assert sorted(written["id"]) == sorted(frame["id"]) and audit(version, against_source=True) == []
         assert lineage.version in (version.manifest.parent, version.id)
         rows = written.with_columns(fold=pl.col("fold") if recipe["folds"] else None).to_dicts()
@@ -166,6 +187,31 @@ class Study:
         lineage.places |= {row["id"]: (row["device"], row["split"]) for row in rows}
         lineage.folds = {row["id"]: row["fold"] for row in rows}
         self.history.append((recipe["seed"], copy.deepcopy(lineage)))
+
+    def check_kind(self, written, frame, lineage):
+        grouped, added = self.recipe["group_column"], {}
+        if self.kind == "clusters":
+            added = dict(written.select("id", "cluster").iter_rows())
+        elif "phases" in self.recipe and grouped:
+            assert written.select("patient", "phase").unique()["patient"].is_unique().all()
+        elif "phases" in self.recipe:
+            added = dict(written.select("id", "phase").iter_rows())
+        elif self.kind == "within":
+            new = written.filter(~pl.col("patient").is_in(self.known_patients(lineage)), pl.col("split") != "server")
+            assert (new["device"] // DEVICES == new["region"]).all()
+        elif self.kind == "subsample" and not grouped and self.sources == ["train"]:
+            added = dict(frame.select("id", kept=pl.col("id").is_in(written["id"].to_list())).iter_rows())
+            assert 0.65 < written.height / frame.height < 0.95
+        elif self.kind == "relabel":
+            swapped = pl.col("y").replace({"cat": "elk", "elk": "cat"})
+            truth = pl.when(pl.col("device") >= 2).then(swapped).otherwise("y")
+            noisy = written.filter(pl.col("y_observed").ne_missing(truth))
+            assert set(noisy["split"]) == {"train"} or self.recipe["scheme"] == SCHEMES[7]
+        for number, value in added.items():
+            assert lineage.added.setdefault(number, value) == value
+
+    def known_patients(self, lineage):
+        return [*{self.rows.get(number, self.away.get(number))["patient"] for number in lineage.places}]
 
     def old_place(self, number, lineage):
         """Where a known row would be, but for groups and owners."""
@@ -211,6 +257,9 @@ class Study:
                     device != row["device"] and "unseen" in (split, row["split"]) for device, split in allowed
                 )
                 allowed = [place] if crossed else [(row["device"], split) for _, split in allowed]
+            if self.kind == "time_column" and not trained:  # the cut moves forward, and releases rows
+                assert row["device"] in {device for device, _ in allowed} or (None, "server") in part
+                continue
             assert place in allowed or (row["split"] == "unseen" and (row["device"], "train") in allowed)
             old = lineage.folds.get(row["id"])
             if len(part) == 1 and not recipe["group_column"] and old is not None and row["split"] == "train":
@@ -222,7 +271,9 @@ class Study:
             least = recipe["min_rows"]["train"] if isinstance(recipe["min_rows"], dict) else recipe["min_rows"]
             assert min(Counter(row["device"] for row in train).values()) >= least
         unseen = {row["y"] for row in rows if row["split"] == "unseen"}
-        known = {self.rows.get(number, self.away.get(number))["patient"] for number in lineage.places}
+        if self.kind in ("skew_by", "clusters", "lists", "time_column"):  # no train row is promised for each y
+            return
+        known = set(self.known_patients(lineage))
         for row in rows:
             free = row["patient"] not in known if recipe["group_column"] else row["id"] not in lineage.places
             if free and row["y"] and row["split"] not in ("train", "extra") and row["y"] not in unseen:
@@ -233,14 +284,27 @@ class Study:
         x, y = rows.to_numpy("x")
         for row, value, number in zip(rows.table.to_pylist(), x[:, 0], y, strict=True):
             assert lineage.noise.setdefault((row["id"], row["device"]), value) == value
-            assert lineage.numbers.setdefault(row["y"], number) == number
-            assert row["y"] is None or version.manifest.class_names[number] == row["y"]
-        keys = {"id", "y", "fold", "device", self.recipe["group_column"]}
+            if self.kind == "lists":
+                assert {version.manifest.class_names[at] for at in (number > 0).nonzero()[0]} == set(row["tags"] or ())
+                continue
+            label = row.get("y_observed", row["y"])
+            assert lineage.numbers.setdefault(label, number) == number
+            assert label is None or version.manifest.class_names[number] == label
+        keys = {
+            "id",
+            self.recipe["label"],
+            "y_observed",
+            "cluster",
+            "phase",
+            "fold",
+            "device",
+            self.recipe["group_column"],
+        }
         assert not keys & set(rows.shard.features(rows.table))
 
 
-def play(folder, seed):
-    study = Study(folder, seed)
+def play(folder, seed, kind=None):
+    study = Study(folder, seed, kind)
     study.publish()
     for _ in range(6):
         for change in study.rng.sample(Study.CHANGES, 2):
@@ -248,12 +312,24 @@ def play(folder, seed):
         study.publish()
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(21))
 def test_the_rules_hold_as_the_source_and_the_recipe_change(tmp_path, seed):
     play(tmp_path, seed)
 
 
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(KINDS, 21)))
+def test_the_rules_hold_under_each_kind_of_heterogeneity(tmp_path, seed, kind):
+    play(tmp_path, seed, kind)
+
+
 @pytest.mark.extra
-@pytest.mark.parametrize("seed", range(30, 130))
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(10))
+def test_the_rules_hold_under_each_kind_over_more_histories(tmp_path, seed, kind):
+    play(tmp_path, seed, kind)
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize("seed", range(21, 130))
 def test_the_rules_hold_over_more_histories(tmp_path, seed):
     play(tmp_path, seed)

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 import noniid_lib
 from noniid_lib.api.audit import audit
+from tests.heterogeneity.tables import KINDS, split, table
 from tests.samples import HORIZONTAL_SCHEMES, LABEL_SCHEMES, placed, places, recipe, sample, shards
 
 every_scheme = pytest.mark.parametrize("scheme", HORIZONTAL_SCHEMES.values(), ids=HORIZONTAL_SCHEMES)
@@ -22,6 +23,8 @@ EVERY_KEY = {
     "id_column": "id",
     "min_rows": 5,
 }
+
+every_kind = pytest.mark.parametrize("keys", KINDS.values(), ids=KINDS)
 
 
 @every_scheme
@@ -146,3 +149,18 @@ def test_a_hellinger_distance_that_is_asked_for_is_reached(scheme, keys):
     scheme = {**scheme, "devices": 30, "hellinger": 0.6}
     partition = noniid_lib.partition(sample(6000), label="y", scheme=scheme, **keys)
     assert partition.summary.splits["train"].hellinger == pytest.approx(0.6, abs=0.01)
+
+
+@every_kind
+def test_under_each_kind_of_heterogeneity_the_seed_alone_decides_and_floors_hold(keys):
+    frame = table(900)
+    keys = {"id_column": "id", "holdout": 0.2, **keys}
+    keys["min_rows"] = {"train": 8, "test": 2} if keys["holdout"] else 8
+    before = random.getstate(), str(np.random.get_state())  # noqa: NPY002
+    found, rows = split(frame, **keys)
+    assert before == (random.getstate(), str(np.random.get_state()))  # noqa: NPY002
+    assert_frame_equal(split(frame.sample(fraction=1, shuffle=True, seed=0), **keys)[1].sort("id"), rows)
+    assert not split(frame, seed=1, **keys)[1].equals(rows)
+    assert (found.device >= 0).all() or "subsample" in keys
+    for name, floor in {"train": 8, "test": 2 if keys["holdout"] else 0}.items():
+        assert np.bincount(rows.filter(split=name)["device"], minlength=found.devices).min() >= floor

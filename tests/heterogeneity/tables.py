@@ -5,6 +5,21 @@ from noniid_lib import partition
 from tests.samples import DIRICHLET
 
 TOPICS = [["goal", "match", "team", "coach"], ["stock", "bank", "price", "trade"], ["cell", "gene", "virus", "lab"]]
+KINDS = {
+    "skew_by": {"skew_by": ["topic", "site"]},
+    "clusters": {"skew_by": {"clusters": 5, "of": "x"}},
+    "text": {"skew_by": {"clusters": 3, "of": "text"}, "label": None},
+    "lists": {"label": "tags"},
+    "within": {"within": "site"},
+    "subsample": {"subsample": {"rows": 0.8, "long_tail": 4}},
+    "iid_share": {"scheme": {**DIRICHLET, "iid_share": 0.3}},
+    "phases": {"phases": 3},
+    "tasks": {"phases": {"count": 2, "by": "label"}},
+    "timed phases": {"phases": 3, "time_column": "t", "holdout": None, "server_holdout": None},
+    "relabel": {"relabel": {"noise": [0.1, 0.5], "devices": 0.7, "swap": [[1, 2]]}},
+    "owners": {"scheme": {"kind": "owner", "column": "topic"}, "holdout_devices": None, "phases": 2},
+    "all": {"skew_by": "topic", "within": "site", "subsample": 0.7, "phases": 2, "relabel": 0.2},
+}
 
 
 def table(rows=1800, first_id=0):

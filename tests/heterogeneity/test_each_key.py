@@ -121,7 +121,7 @@ def test_another_number_of_phases_moves_no_row(tmp_path):
 
 def assert_in_time_order(rows):
     age = pl.col("split").replace_strict({"train": 0, "validation": 1, "test": 2, "server": 3})
-    assert rows.sort("t").select((age.diff().over("device") < 0).any()).item() is False
+    assert rows.sort("t", "id").select((age.diff().over("device") < 0).any()).item() is False
 
 
 def test_holdouts_are_the_latest_rows():
@@ -197,3 +197,9 @@ def test_sizes_that_look_like_rows_point_to_subsample():
     found, _ = split(FRAME, scheme={"kind": "iid", "sizes": [500, 500, 500]})
     assert "got 600, 600, 600 rows" in notes(found) and "subsample: 1500" in notes(found)
     assert "relative" not in notes(split(FRAME, scheme={"kind": "iid", "sizes": [500, 500, 500]}, subsample=1500)[0])
+
+
+@pytest.mark.parametrize("outlier", [0.5, 1e300, np.inf, -np.inf])
+def test_times_are_ordered_exactly_beside_an_outlier(outlier):
+    frame = FRAME.with_columns(t=pl.when(pl.col("id") == 7).then(outlier).otherwise(pl.col("t").round()))
+    assert_in_time_order(split(frame, scheme=IID, time_column="t", holdout=0.3)[1])

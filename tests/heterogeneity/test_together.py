@@ -6,29 +6,16 @@ from polars.testing import assert_frame_equal
 
 from noniid_lib import RequestError, partition, replay, run
 from noniid_lib.api.audit import audit
-from tests.heterogeneity.tables import split, table
+from tests.heterogeneity.tables import KINDS, split, table
 from tests.samples import DIRICHLET, HORIZONTAL_SCHEMES, recipe, shards
 
-KINDS = {
-    "skew_by": {"skew_by": ["topic", "site"]},
-    "clusters": {"skew_by": {"clusters": 5, "of": "x"}},
-    "text": {"skew_by": {"clusters": 3, "of": "text"}, "label": None},
-    "lists": {"label": "tags"},
-    "within": {"within": "site"},
-    "subsample": {"subsample": {"rows": 0.8, "long_tail": 4}},
-    "iid_share": {"scheme": {**DIRICHLET, "iid_share": 0.3}},
-    "phases": {"phases": 3},
-    "tasks": {"phases": {"count": 2, "by": "label"}},
-    "timed phases": {"phases": 3, "time_column": "t", "holdout": None, "server_holdout": None},
-    "relabel": {"relabel": {"noise": [0.1, 0.5], "devices": 0.7, "swap": [[1, 2]]}},
-    "owners": {"scheme": {"kind": "owner", "column": "topic"}, "holdout_devices": None, "phases": 2},
-    "all": {"skew_by": "topic", "within": "site", "subsample": 0.7, "phases": 2, "relabel": 0.2},
-}
 SPLITS = {"id_column": "id", "holdout": 0.2, "server_holdout": 0.05, "holdout_devices": 1, "folds": 2}
 
 
 @pytest.mark.parametrize("group", [None, "patient"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [kind if kind == "all" else pytest.param(kind, marks=pytest.mark.extra) for kind in KINDS]
+)
 def test_it_publishes_extends_verifies_and_replays(tmp_path, kind, group):
     keys, grown = {**SPLITS, **KINDS[kind], "group_column": group}, table(2400)
     first = run(recipe(tmp_path, grown[:1800], **keys))
@@ -47,6 +34,7 @@ def test_it_publishes_extends_verifies_and_replays(tmp_path, kind, group):
     assert copy.manifest.files == last.manifest.files
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("kind", KINDS)
 def test_with_ids_the_order_of_rows_does_not_matter(kind):
     frame, keys = table(), {**SPLITS, **KINDS[kind]}
