@@ -49,11 +49,11 @@ def split_by_time(assignment: Assignment) -> None:
     sizes = count_by(places.device[rows], assignment.devices)
 
     position, first = run_offsets(sizes), None
-    if keys.groups is not None:  # a group goes with its last row, but each device keeps its first for train
+    if keys.groups is not None:  # a group goes with its last row, but each device keeps enough of its first for train
         group = keys.groups.codes[rows]
         starts = np.flatnonzero(np.diff(group, prepend=-1))
         lengths = np.diff(starts, append=len(rows))
-        first = np.repeat(position[starts] == 0, lengths)
+        first = np.repeat(position[starts] < max(splits.floors[0], 1), lengths)
         position = np.repeat(position[starts] + lengths - 1, lengths)
     rank, left = np.zeros(len(rows), np.int8), sizes
     for at, split in reversed([*enumerate(in_order.tolist())][1:]):

@@ -78,15 +78,25 @@ class Relabel(Settings):
         return self
 
 
-def _short_for(key: str) -> Callable[[Any], Any]:
-    return lambda given: given if isinstance(given, dict | Settings) else {key: given}
+_SHORT_FOR = {"subsample": "rows", "phases": "count", "time_column": "column", "relabel": "noise"}
+
+
+def _from_short(key: str) -> Callable[[Any], Any]:
+    return lambda given: given if isinstance(given, dict | Settings) else {_SHORT_FOR[key]: given}
+
+
+def short_form(key: str, value: Any) -> Any:
+    """A recipe key's value as it is most simply written, such as 3 for phases: {count: 3}."""
+    if key in _SHORT_FOR and value and list(value.model_dump(exclude_defaults=True)) == [_SHORT_FOR[key]]:
+        return getattr(value, _SHORT_FOR[key])
+    return value[0] if key == "skew_by" and isinstance(value, tuple) and len(value) == 1 else value
 
 
 SkewBy = Annotated[
     Annotated[Columns, Tag("[columns]")] | Annotated[Clusters, Tag("[clusters]")],
     Discriminator(lambda given: "[clusters]" if isinstance(given, dict | Clusters) else "[columns]"),
 ]
-SubsampleKey = Annotated[Subsample, BeforeValidator(_short_for("rows"), Subsample | float)]
-PhasesKey = Annotated[Phases, BeforeValidator(_short_for("count"), Phases | int)]
-TimeKey = Annotated[TimeColumn, BeforeValidator(_short_for("column"), TimeColumn | str)]
-RelabelKey = Annotated[Relabel, BeforeValidator(_short_for("noise"), Relabel | float)]
+SubsampleKey = Annotated[Subsample, BeforeValidator(_from_short("subsample"), Subsample | float)]
+PhasesKey = Annotated[Phases, BeforeValidator(_from_short("phases"), Phases | int)]
+TimeKey = Annotated[TimeColumn, BeforeValidator(_from_short("time_column"), TimeColumn | str)]
+RelabelKey = Annotated[Relabel, BeforeValidator(_from_short("relabel"), Relabel | float)]

@@ -40,8 +40,8 @@ def test_the_files_hold_every_row_once_as_the_manifest_says(tmp_path, scheme, ke
     recount = written.group_by("split", "device", label="y").agg(rows=pl.len())
     stored = pl.read_parquet(f"{version.location}/counts.parquet")
     assert_frame_equal(recount, stored, check_row_order=False, check_dtypes=False)
-    for split, skew in version.manifest.splits.items():
-        sizes = written.filter(split=split).group_by("device").len()["len"]
+    for name, skew in version.manifest.splits.items():
+        sizes = written.filter(split=name).group_by("device").len()["len"]
         assert (skew.rows, skew.devices, skew.sizes.least) == (sizes.sum(), len(sizes), sizes.min())
     assert audit(version, against_source=True) == []
 

@@ -203,3 +203,10 @@ def test_sizes_that_look_like_rows_point_to_subsample():
 def test_times_are_ordered_exactly_beside_an_outlier(outlier):
     frame = FRAME.with_columns(t=pl.when(pl.col("id") == 7).then(outlier).otherwise(pl.col("t").round()))
     assert_in_time_order(split(frame, scheme=IID, time_column="t", holdout=0.3)[1])
+
+
+def test_a_group_across_the_cut_in_time_stays_in_train_to_meet_its_floor():
+    _, rows = split(
+        FRAME[:12], None, {**IID, "devices": 1}, time_column="id", holdout=0.5, group_column="patient", min_rows=7
+    )
+    assert rows["split"].to_list() == ["train"] * 9 + ["test"] * 3

@@ -6,6 +6,8 @@ from polars.testing import assert_frame_equal
 
 from noniid_lib import RequestError, partition, replay, run
 from noniid_lib.api.audit import audit
+from noniid_lib.recipe.load import load_recipe
+from noniid_lib.recipe.sweep import expand
 from tests.heterogeneity.tables import KINDS, split, table
 from tests.samples import DIRICHLET, HORIZONTAL_SCHEMES, recipe, shards
 
@@ -60,6 +62,13 @@ def test_a_sweep_varies_a_part_of_a_key(tmp_path):
     versions = run(recipe(tmp_path, table(), sweep={"subsample.long_tail": [2, 10], "relabel.noise": [0.2]}))
     assert list(versions) == ["long_tail=2/noise=0.2", "long_tail=10/noise=0.2"]
     assert len({version.manifest.splits["train"].rows for version in versions.values()}) == 2
+
+
+def test_a_sweep_names_its_folders_by_the_short_forms():
+    sweep = {"skew_by": ["site"], "subsample": [0.5], "phases": [2], "time_column": ["t"], "relabel": [None, 0.1]}
+    settings = expand(load_recipe({"source": "a", "dest": "b", "label": "y", "scheme": DIRICHLET, "sweep": sweep}))
+    start = "skew_by=site/subsample=0.5/phases=2/time_column=t"
+    assert list(settings) == [f"{start}/relabel=null", f"{start}/relabel=0.1"]
 
 
 @pytest.mark.parametrize(
