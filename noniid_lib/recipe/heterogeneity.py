@@ -41,7 +41,7 @@ def _as_text(given: Any) -> Any:
     return str(given).lower() if isinstance(given, bool) else given
 
 
-ClassKey = Annotated[str, BeforeValidator(_as_text)]
+ClassKey = Annotated[str, BeforeValidator(_as_text, str | float | bool)]
 Rates = Annotated[
     Annotated[Fraction, Tag("[rate]")] | Annotated[tuple[Fraction, Fraction], Tag("[range]")],
     Discriminator(lambda given: "[range]" if isinstance(given, list | tuple) else "[rate]"),

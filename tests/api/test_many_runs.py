@@ -204,9 +204,10 @@ class Study:
             assert 0.65 < written.height / frame.height < 0.95
         elif self.kind == "relabel":
             swapped = pl.col("y").replace({"cat": "elk", "elk": "cat"})
-            truth = pl.when(pl.col("device") >= 2).then(swapped).otherwise("y")
+            first = 5 if self.recipe["scheme"] == SCHEMES[7] else DEVICES  # later sites start on the blocks again
+            truth = pl.when(pl.col("device") % first >= first / 2).then(swapped).otherwise("y")
             noisy = written.filter(pl.col("y_observed").ne_missing(truth))
-            assert set(noisy["split"]) == {"train"} or self.recipe["scheme"] == SCHEMES[7]
+            assert set(noisy["split"]) == {"train"}
         for number, value in added.items():
             assert lineage.added.setdefault(number, value) == value
 
