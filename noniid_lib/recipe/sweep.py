@@ -13,6 +13,7 @@ from noniid_lib.errors import RequestError, quote, suggestion
 from noniid_lib.limits import MAX_SWEEP
 from noniid_lib.places import TRAIN
 from noniid_lib.recipe.exporting import Exports, with_folders
+from noniid_lib.recipe.heterogeneity import short_form
 from noniid_lib.recipe.model import Method, Recipe
 from noniid_lib.schemes.registry import given_keys, merge_scheme
 from noniid_lib.validation import validate
@@ -75,7 +76,7 @@ def _folder_text(recipe: Recipe, path: tuple[str, ...]) -> str:
     value: Any = recipe
     for step in path:
         value = dict(value).get(step)
-    plain = to_jsonable_python(value)
+    plain = to_jsonable_python(short_form(".".join(path), value))
     if isinstance(plain, float):
         return repr(plain).removesuffix(".0")
     text = plain if isinstance(plain, str) else json.dumps(plain, separators=(",", ":"), sort_keys=True)
