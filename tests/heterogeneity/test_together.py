@@ -6,29 +6,18 @@ from polars.testing import assert_frame_equal
 
 from noniid_lib import RequestError, partition, replay, run
 from noniid_lib.api.audit import audit
-from tests.heterogeneity.tables import split, table
+from noniid_lib.recipe.load import load_recipe
+from noniid_lib.recipe.sweep import expand
+from tests.heterogeneity.tables import KINDS, split, table
 from tests.samples import DIRICHLET, HORIZONTAL_SCHEMES, recipe, shards
 
-KINDS = {
-    "skew_by": {"skew_by": ["topic", "site"]},
-    "clusters": {"skew_by": {"clusters": 5, "of": "x"}},
-    "text": {"skew_by": {"clusters": 3, "of": "text"}, "label": None},
-    "lists": {"label": "tags"},
-    "within": {"within": "site"},
-    "subsample": {"subsample": {"rows": 0.8, "long_tail": 4}},
-    "iid_share": {"scheme": {**DIRICHLET, "iid_share": 0.3}},
-    "phases": {"phases": 3},
-    "tasks": {"phases": {"count": 2, "by": "label"}},
-    "timed phases": {"phases": 3, "time_column": "t", "holdout": None, "server_holdout": None},
-    "relabel": {"relabel": {"noise": [0.1, 0.5], "devices": 0.7, "swap": [[1, 2]]}},
-    "owners": {"scheme": {"kind": "owner", "column": "topic"}, "holdout_devices": None, "phases": 2},
-    "all": {"skew_by": "topic", "within": "site", "subsample": 0.7, "phases": 2, "relabel": 0.2},
-}
 SPLITS = {"id_column": "id", "holdout": 0.2, "server_holdout": 0.05, "holdout_devices": 1, "folds": 2}
 
 
 @pytest.mark.parametrize("group", [None, "patient"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [kind if kind == "all" else pytest.param(kind, marks=pytest.mark.extra) for kind in KINDS]
+)
 def test_it_publishes_extends_verifies_and_replays(tmp_path, kind, group):
     keys, grown = {**SPLITS, **KINDS[kind], "group_column": group}, table(2400)
     first = run(recipe(tmp_path, grown[:1800], **keys))
@@ -47,6 +36,7 @@ def test_it_publishes_extends_verifies_and_replays(tmp_path, kind, group):
     assert copy.manifest.files == last.manifest.files
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("kind", KINDS)
 def test_with_ids_the_order_of_rows_does_not_matter(kind):
     frame, keys = table(), {**SPLITS, **KINDS[kind]}
@@ -72,6 +62,13 @@ def test_a_sweep_varies_a_part_of_a_key(tmp_path):
     versions = run(recipe(tmp_path, table(), sweep={"subsample.long_tail": [2, 10], "relabel.noise": [0.2]}))
     assert list(versions) == ["long_tail=2/noise=0.2", "long_tail=10/noise=0.2"]
     assert len({version.manifest.splits["train"].rows for version in versions.values()}) == 2
+
+
+def test_a_sweep_names_its_folders_by_the_short_forms():
+    sweep = {"skew_by": ["site"], "subsample": [0.5], "phases": [2], "time_column": ["t"], "relabel": [None, 0.1]}
+    settings = expand(load_recipe({"source": "a", "dest": "b", "label": "y", "scheme": DIRICHLET, "sweep": sweep}))
+    start = "skew_by=site/subsample=0.5/phases=2/time_column=t"
+    assert list(settings) == [f"{start}/relabel=null", f"{start}/relabel=0.1"]
 
 
 @pytest.mark.parametrize(
