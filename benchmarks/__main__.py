@@ -5,7 +5,17 @@ from importlib import import_module
 
 from benchmarks.measure import clear
 
-DEFAULT = ["writer", "shapes", "regeneration", "schemes", "interfaces", "solver", "conversion", "image_folders", "heterogeneity"]
+DEFAULT = [
+    "writer",
+    "shapes",
+    "regeneration",
+    "schemes",
+    "interfaces",
+    "solver",
+    "conversion",
+    "image_folders",
+    "heterogeneity",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from noniid_lib.api.published import ShownVersion
-from noniid_lib.arrow import take, to_arrow, to_numpy, without_views
 from noniid_lib.counts.table import Table
 from noniid_lib.errors import RequestError, quote
 from noniid_lib.places import TRAIN, Places, RowIndex
@@ -47,17 +46,22 @@ class SplitFileVersion(ShownVersion):
         return self.by_scheme if self.manifest.skew_classes else self.counts()
 
     def shard_ids(self, device: int | None, split: str) -> list[pa.ChunkedArray]:
+        from noniid_lib.arrow import take
+
         ids, index = self._ids_in_order
         return take(ids, index.rows(device, split)).columns
 
     @cached_property
     def _ids_in_order(self) -> tuple[pa.Table, RowIndex]:
+        from noniid_lib.arrow import to_numpy, without_views
+
         ids, rows = self.tables["ids"], self.tables.get("rows")
         places = self.assignment if rows is None else self.assignment[to_numpy(rows["row"])]
         return ids.cast(without_views(ids.schema)), self._index(places, {TRAIN: len(ids)})
 
     def learn(self, outcome: Outcome) -> None:
         """Take the labels and the ids from the source."""
+        from noniid_lib.arrow import to_arrow
         from noniid_lib.lake.side_tables import counts_table
 
         keys = outcome.keys

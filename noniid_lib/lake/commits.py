@@ -22,7 +22,7 @@ VersionId = Annotated[str, Field(pattern=f"^{VERSION_ID}$")]
 Change = Literal["published", "restored", "mended"]
 
 
-class Kept(NamedTuple):
+class LiveVersion(NamedTuple):
     """A version that the lake holds."""
 
     folder: Folder
@@ -59,7 +59,7 @@ class State(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    versions: tuple[Kept, ...] = ()
+    versions: tuple[LiveVersion, ...] = ()
     """From the latest back."""
     splits: tuple[str, ...] = ()
     """Those of the latest version."""
@@ -85,10 +85,10 @@ class State(BaseModel):
         return [*(kept.folder for kept in self.versions), *self.reserved, *self.removing]
 
     @property
-    def latest(self) -> Kept | None:
+    def latest(self) -> LiveVersion | None:
         return self.versions[0] if self.versions else None
 
-    def kept(self, version_id: str | None) -> Kept | None:
+    def kept(self, version_id: str | None) -> LiveVersion | None:
         return next((kept for kept in self.versions if kept.id == version_id), None)
 
     def but(self, **fields: Any) -> State:
@@ -124,7 +124,7 @@ class Commit(BaseModel):
 
 
 @dataclass(frozen=True)
-class Head:
+class LogHead:
     """The end of the log."""
 
     commit: Commit | None
@@ -156,7 +156,7 @@ def newest_commit(lake: Location) -> Commit | None:
     return commit if commit and commit.version else None
 
 
-def read_head(lake: Location) -> Head:
+def read_head(lake: Location) -> LogHead:
     try:
         found = re.match(rb'{\n  "format": \d+,\n  "commit": (\d{1,15}),', read_if_there(lake / LATEST_JSON) or b"")
         pointed = int(found[1]) if found else 0
@@ -176,7 +176,7 @@ def read_head(lake: Location) -> Head:
         commit, unfinished = (_parse(lake, number, data), []) if data else (commit, [*unfinished, number])
     if number == 1 and _is_file(lake):
         raise RequestError(f"{quote(lake)} is a file, and a lake is a folder. Choose another dest.")
-    return Head(commit, unfinished, pointed)
+    return LogHead(commit, unfinished, pointed)
 
 
 def commit_numbers(lake: Location) -> list[int]:

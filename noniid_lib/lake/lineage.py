@@ -12,7 +12,7 @@ from noniid_lib.assign.pins import StoredPlaces
 from noniid_lib.errors import DamagedError, RequestError, StaleRunError, listing, quote
 from noniid_lib.lake import identity, layout
 from noniid_lib.lake.column_changes import changed_columns
-from noniid_lib.lake.commits import Kept, State, read_head
+from noniid_lib.lake.commits import LiveVersion, State, read_head
 from noniid_lib.lake.identity import ALGORITHM, check_identity, differing_keys, recipe_key, request_digest
 from noniid_lib.lake.layout import id_of, version_folder
 from noniid_lib.lake.log import unlogged
@@ -36,7 +36,7 @@ class Lineage:
     """With the parent's defaults."""
     lake: Lake
     request: str
-    latest: Kept | None
+    latest: LiveVersion | None
     """The latest version as the run began."""
     previous: Version | None
     """That version, or if it is unreadable, the last before it that is not."""
@@ -236,7 +236,7 @@ def _find_parent(recipe: Recipe, splits: list[str], lake: Lake, state: State) ->
     return None, lost
 
 
-def _one_of_each_lineage(lake: Lake, state: State) -> Iterator[tuple[Kept, Version | None]]:
+def _one_of_each_lineage(lake: Lake, state: State) -> Iterator[tuple[LiveVersion, Version | None]]:
     """From the latest back, each lineage's versions as far as the first that is readable."""
     done = set()
     for kept in state.versions:
@@ -246,7 +246,7 @@ def _one_of_each_lineage(lake: Lake, state: State) -> Iterator[tuple[Kept, Versi
             yield kept, version
 
 
-def _was_not_removed(lake: Lake, kept: Kept) -> bool:
+def _was_not_removed(lake: Lake, kept: LiveVersion) -> bool:
     """By hand, or by a prune since the state was read."""
     folder = version_folder(lake.location, kept.folder)
     return any((folder / name).entry() for name in (layout.MANIFEST, layout.IDS)) and bool(lake.state().kept(kept.id))

@@ -7,7 +7,16 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from noniid_lib.errors import DamagedError
-from noniid_lib.lake.commits import Commit, Head, Kept, State, commit_location, commit_numbers, read_commit, read_head
+from noniid_lib.lake.commits import (
+    Commit,
+    LiveVersion,
+    LogHead,
+    State,
+    commit_location,
+    commit_numbers,
+    read_commit,
+    read_head,
+)
 from noniid_lib.lake.layout import COMMITS, FOLDER, MANIFEST, STAGING, VERSION_ID, VERSIONS, version_folder
 from noniid_lib.storage import disk
 from noniid_lib.storage.location import Location
@@ -16,7 +25,7 @@ from noniid_lib.threads import in_threads
 FORMAT_1_LEFTOVER = re.compile(rf"({VERSION_ID})\.[0-9a-f]{{32}}(?:\.run)?|\w+\.[0-9a-f]{{32}}\.claim")
 
 
-def read_state(lake: Location, head: Head | None = None) -> State:
+def read_state(lake: Location, head: LogHead | None = None) -> State:
     head = head or read_head(lake)
     state = head.commit.state if head.commit and head.commit.state else _format_1_state(lake, head)
     return state.but(lost=head.next) if head.is_cut_short else state
@@ -68,20 +77,22 @@ def unlogged(lake: Location) -> list[str]:
     return sorted(name for name in names - (set(state.folders) - ended) if not tombstone(lake, name).entry())
 
 
-def _format_1_state(lake: Location, head: Head) -> State:
+def _format_1_state(lake: Location, head: LogHead) -> State:
     """Format 1 committed only the latest version, so the rest comes from older commits and from what is there."""
     present = {name for name in (lake / VERSIONS).names() if re.fullmatch(VERSION_ID, name)}
     killed = present & {found[1] for found in map(FORMAT_1_LEFTOVER.fullmatch, (lake / STAGING).names()) if found}
     present -= {name for name in killed if not (version_folder(lake, name) / MANIFEST).entry()}
     present |= {head.commit.version} if head.commit and head.commit.version else set()
     numbers = [number for number in commit_numbers(lake) if number <= head.number] if head.commit else []
-    versions: dict[str, Kept] = {}
+    versions: dict[str, LiveVersion] = {}
     expected, lost = head.number, 0
     for commit in in_threads(lambda number: _if_whole(lake, number), numbers, lake.io_threads):
         if commit and commit.version:
             lost, expected = lost or (expected if commit.commit < expected else 0), commit.commit - 1
             if commit.version in present:
-                versions.setdefault(commit.version, Kept(commit.version, commit.commit, commit.time, commit.version))
+                versions.setdefault(
+                    commit.version, LiveVersion(commit.version, commit.commit, commit.time, commit.version)
+                )
             if len(versions) == len(present):
                 break
     else:

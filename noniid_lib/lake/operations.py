@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Literal
 
 from noniid_lib.errors import DamagedError, GoneError, RequestError, StaleRunError, listing, quote
-from noniid_lib.lake.commits import Change, Event, Kept, State, newest_commit
+from noniid_lib.lake.commits import Change, Event, LiveVersion, State, newest_commit
 from noniid_lib.lake.file_list import encode_file_list
 from noniid_lib.lake.identity import check_identity, lineage_key, recipe_key
 from noniid_lib.lake.layout import FILES, FOLDER, LATEST, MANIFEST, STAGING, is_own, version_folder
@@ -97,7 +97,7 @@ class Lake:
         kept = (state := self.state()).kept(version_id)
         return bool(kept and (kept == state.latest or self._has_manifest(kept)))
 
-    def _has_manifest(self, kept: Kept) -> bool:
+    def _has_manifest(self, kept: LiveVersion) -> bool:
         return bool((version_folder(self.location, kept.folder) / MANIFEST).entry())
 
     def history(self) -> list[HistoryEntry]:
@@ -294,7 +294,7 @@ class Lake:
         self._tidy()
         return version, status
 
-    def _held_by_return(self, state: State, to: Kept) -> dict[str, str]:
+    def _held_by_return(self, state: State, to: LiveVersion) -> dict[str, str]:
         held = {key: version for key, version in state.held.items() if version != to.id}
         for kept in {kept.lineage: kept for kept in reversed(state.versions[: state.versions.index(to)])}.values():
             held[kept.lineage] = kept.id
@@ -332,7 +332,7 @@ class Lake:
         manifest, folder, now = version.manifest, version.location.name, datetime.now(UTC)
         old = state.kept(version.id)
         relative = old or state.kept(manifest.parent)
-        latest = Kept(folder, number, now, relative.lineage if relative else lineage_key(manifest))
+        latest = LiveVersion(folder, number, now, relative.lineage if relative else lineage_key(manifest))
         if announce or state.events is not None:
             event = Event(
                 key=os.urandom(16).hex(),

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from noniid_lib.errors import RequestError, quote
-from noniid_lib.lake.commits import Commit, Head, read_head, read_if_there
+from noniid_lib.lake.commits import Commit, LogHead, read_head, read_if_there
 from noniid_lib.lake.layout import FOLDER, LATEST, LATEST_JSON, VERSIONS, version_folder
 from noniid_lib.storage import disk
 from noniid_lib.storage.location import Location
@@ -26,7 +26,7 @@ def refuse_foreign_pointers(lake: Location) -> None:
         )
 
 
-def point(lake: Location) -> Head:
+def point(lake: Location) -> LogHead:
     """Bring the pointers up to date. A slow write may undo a later one, so the log is read again after each."""
     head = read_head(lake)
     # Where the log is cut short, latest.json is the only sign of that until the next commit records it.

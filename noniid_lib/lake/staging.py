@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import re
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ GIVEN_UP = "this run was silent for so long that another has given up on it."
 _RUN = re.compile(rf"({HOLDER})(?:\.run)?")
 _CANT_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENOENT)
 _FULL = (errno.ENOSPC, errno.EDQUOT)
+_discarded = deque[str](maxlen=16)
 
 
 @contextmanager
@@ -144,6 +146,8 @@ class Staging:
     def put(self, path: str, data: Data, rows: int) -> FileRecord:
         """Write one file of the version. Repeating it is harmless."""
         (self.files / path).write(data, to_keep=True)
+        if self.run.name in _discarded:  # a thread that an interrupt left running
+            self._remove_if_given_up()
         return {"rows": rows, "bytes": memoryview(data).nbytes, "checksum": checksum(data)}
 
     def is_reserved(self, state: State) -> bool:
@@ -152,6 +156,7 @@ class Staging:
     def discard(self) -> None:
         """Remove all that hasn't been published. What can't be removed now is left, with the lease, to a later run."""
         lake = self.run.lake
+        _discarded.append(self.run.name)
         try:
             with suppress(OSError, RequestError):
                 self.scratch.remove_tree()
@@ -163,11 +168,15 @@ class Staging:
                     _remove(self.files)  # a full disk has taken no commit of ours, and has no room for this one
                     give_up(lake, [self.run])
                 settle(lake)
-                if tombstone(lake, self.folder).entry():  # we may have written on after being given up on
-                    _remove(self.files)
+                self._remove_if_given_up()
                 self.run.end()
         finally:
             self.run.lease.resign()
+
+    def _remove_if_given_up(self) -> None:
+        """We may have written on after the folder was cleared."""
+        if tombstone(self.run.lake, self.folder).entry():
+            _remove(self.files)
 
 
 def give_up(lake: Location, runs: Collection[Run]) -> None:

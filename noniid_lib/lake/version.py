@@ -32,6 +32,7 @@ from noniid_lib.lake.layout import (
 )
 from noniid_lib.lake.log import read_state, unlogged
 from noniid_lib.lake.manifest import Manifest, read_manifest
+from noniid_lib.lake.side_tables import decode_counts
 from noniid_lib.places import NOWHERE, SERVER, TRAIN, UNSEEN, PlacedRows, Places, RowIndex
 from noniid_lib.storage.location import Location, PathLike
 from noniid_lib.threads import in_threads
