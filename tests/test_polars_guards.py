@@ -63,6 +63,7 @@ def test_a_child_reads_shards_whatever_its_parent_did(lake):
     assert forked(lake, parent, READ) == "served"
 
 
+@pytest.mark.extra
 def test_a_child_reads_from_s3_after_its_parent_has(s3):  # noqa: F811
     lake = (s3.bucket / "lake").url
     noniid_lib.partition(sample().select("x", "y"), "y", scheme=IID).publish(lake)

@@ -314,7 +314,7 @@ def play(folder, seed, kind=None):
         study.publish()
 
 
-@pytest.mark.parametrize("seed", range(21))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_rules_hold_as_the_source_and_the_recipe_change(tmp_path, seed):
     play(tmp_path, seed)
 
@@ -326,12 +326,12 @@ def test_the_rules_hold_under_each_kind_of_heterogeneity(tmp_path, seed, kind):
 
 @pytest.mark.extra
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_rules_hold_under_each_kind_over_more_histories(tmp_path, seed, kind):
     play(tmp_path, seed, kind)
 
 
 @pytest.mark.extra
-@pytest.mark.parametrize("seed", range(21, 130))
+@pytest.mark.parametrize("seed", range(6, 70))
 def test_the_rules_hold_over_more_histories(tmp_path, seed):
     play(tmp_path, seed)

@@ -4,6 +4,8 @@ import json
 import random
 from pathlib import Path
 
+import pytest
+
 from noniid_lib import run
 from noniid_lib.cli.main import main
 from tests.samples import recipe, sample
@@ -17,12 +19,13 @@ def spots(value):
         yield from spots(value[key])
 
 
-def test_an_edited_manifest_is_served_or_refused(tmp_path, capsys):
+@pytest.mark.parametrize("cases", [25, pytest.param(120, marks=pytest.mark.extra)])
+def test_an_edited_manifest_is_served_or_refused(tmp_path, capsys, cases):
     keys = {"id_column": "id", "holdout": 0.2, "columns": ["id", "y"], "scheme": {"kind": "iid", "devices": 2}}
     folder = run(recipe(tmp_path, sample(60), **keys)).location.url
     path, rng, codes = Path(folder, "manifest.json"), random.Random(0), set()
     text, lake = path.read_text(), str(tmp_path / "lake")
-    for case in range(120):
+    for case in range(cases):
         manifest = json.loads(text)
         holder, key = rng.choice(list(spots(manifest)))
         if rng.random() < 0.2:

@@ -20,6 +20,7 @@ def project(tmp_path):
     return tmp_path
 
 
+@pytest.mark.extra
 def test_a_worker_publishes_a_manual_and_a_scheduled_run(prefect_env, background, project):
     from prefect import get_client
 
@@ -60,6 +61,7 @@ def test_a_worker_publishes_a_manual_and_a_scheduled_run(prefect_env, background
             assert "worker's temporary folder" in client.read_flow_run(lost.id).state.message
 
 
+@pytest.mark.extra
 def test_the_readme_command_runs_on_the_embedded_server(project):
     done = command("noniid-flow", "examples/iris.yaml", "--json", cwd=project, PREFECT_HOME=str(project / "home"))
     assert done.returncode == 0 and "Traceback" not in done.stderr and "temporary server" in done.stderr

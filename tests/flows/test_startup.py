@@ -118,6 +118,7 @@ def test_a_home_that_cannot_be_made_is_named(failure, tmp_path):
     assert "Set PREFECT_HOME" in failure(PREFECT_HOME=str(tmp_path / "file/home"))
 
 
+@pytest.mark.extra
 def test_a_running_server_needs_no_home_and_its_links_hold_no_password(prefect_env, tmp_path):
     (tmp_path / "file").touch()
     env = {
@@ -129,6 +130,7 @@ def test_a_running_server_needs_no_home_and_its_links_hold_no_password(prefect_e
     assert "Traceback" not in done.stderr and "hunter2" not in done.stderr
 
 
+@pytest.mark.extra
 def test_a_damaged_database_is_named(failure, tmp_path):
     (tmp_path / "prefect.db").write_text("not SQLite " * 1000)
     message = failure()

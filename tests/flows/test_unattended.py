@@ -36,6 +36,7 @@ def test_a_lost_event_is_delivered_by_the_next_run_before_it_prunes(proxy, upstr
     assert not lake.undelivered() and not lake.readable(first.id)
 
 
+@pytest.mark.extra
 def test_the_flow_waits_for_a_source_and_reports_its_new_columns(prefect_env, tmp_path):
     from noniid_flows.regenerate import regenerate
 

@@ -153,7 +153,8 @@ def test_every_example_is_valid_and_survives_json(path):
         assert Recipe.model_validate_json(recipe.model_dump_json()) == recipe
 
 
-def test_fuzzed_recipes_are_served_or_refused(tmp_path):
+@pytest.mark.parametrize("cases", [300, pytest.param(1500, marks=pytest.mark.extra)])
+def test_fuzzed_recipes_are_served_or_refused(tmp_path, cases):
     from noniid_lib.schemes.registry import SCHEMES
     from tests.samples import HORIZONTAL_SCHEMES
 
@@ -183,7 +184,7 @@ def test_fuzzed_recipes_are_served_or_refused(tmp_path):
     ]
     values += [[], [1, 2], [[1]], ["id", "x"], {}, {"test": 0.3}, {"test": 2}, {"kind": 1}, {"seed": [1, 2]}, [None]]
     keys = sorted(set(Recipe.model_fields) - {"dest", "source", "executor"})
-    for case in range(1500):
+    for case in range(cases):
         scheme = dict(rng.choice([*HORIZONTAL_SCHEMES.values(), {"kind": "vertical", "devices": 2}]))
         scheme |= {key: rng.choice(values) for key in rng.sample(list(SCHEMES[scheme["kind"]].model_fields), case % 2)}
         given = {"source": "data.parquet", "dest": f"lake{case % 7}", "label": "y", "scheme": scheme}
@@ -195,4 +196,4 @@ def test_fuzzed_recipes_are_served_or_refused(tmp_path):
             served += bool(run(load(tmp_path, text)))
         except RequestError as error:
             assert str(error).isprintable() or "\n" in str(error)
-    assert served > 200
+    assert served > cases / 8

@@ -8,8 +8,9 @@ from noniid_lib.solver.solve import is_optimal, solve
 from tests.solver.problems import by_clarabel, nearly_infeasible
 
 
-def test_400_nearly_infeasible_problems_agree_with_clarabel():
-    for seed in range(400):
+@pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 400), marks=pytest.mark.extra)], ids=str)
+def test_nearly_infeasible_problems_agree_with_clarabel(seeds):
+    for seed in seeds:
         problem = nearly_infeasible(seed)
         assert np.abs(problem.shares(solve(problem, "auto")) - by_clarabel(problem)).max() < 1e-4, seed
 
