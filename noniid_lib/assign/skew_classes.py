@@ -75,8 +75,8 @@ def lacking_labels(tables: Mapping[str, Table], names: Sequence[str]) -> Iterato
     train = tables[TRAIN]
     held = train.where(train.label < len(names)).widths[train.widths > 0]
     if short := int(np.count_nonzero(held < len(names))):
-        text = f"{short:,} of {len(held):,} devices lack train rows of some label, and one has only {held.min():,} of"
-        yield Note("labels", f"{text} the {len(names):,}.")
+        text = f"{short:,} of {len(held):,} devices lack train rows of some label."
+        yield Note("labels", f"{text} They have {held.min():,} or more of the {len(names):,}.")
 
 
 def stratify_by_label(assignment: Assignment, rows: Selection) -> None:
