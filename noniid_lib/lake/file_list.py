@@ -106,7 +106,9 @@ class FileList:
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
-        reader = pa.BufferReader(self._data)
+        from noniid_lib.storage.in_memory_files import arrow_file
+
+        reader = arrow_file(self._data)
         try:
             yield pq.ParquetFile(reader)
         except (pa.ArrowException, LookupError, TypeError, AttributeError):

@@ -32,8 +32,8 @@ from noniid_lib.lake.layout import (
 )
 from noniid_lib.lake.log import read_state, unlogged
 from noniid_lib.lake.manifest import Manifest, read_manifest
-from noniid_lib.lake.side_tables import decode_counts
 from noniid_lib.places import NOWHERE, SERVER, TRAIN, UNSEEN, PlacedRows, Places, RowIndex
+from noniid_lib.storage.in_memory_files import arrow_file
 from noniid_lib.storage.location import Location, PathLike
 from noniid_lib.threads import in_threads
 
@@ -115,6 +115,8 @@ class Version:
         """Each split's count table by the scheme's classes. Every row counts once, even if it has several labels."""
         import pyarrow.compute as pc
 
+        from noniid_lib.lake.side_tables import decode_counts
+
         if not (names := self.manifest.skew_classes):
             return self.counts()
         table = self.table(layout.SKEW)
@@ -193,7 +195,7 @@ class Version:
 
     def table(self, name: str) -> pa.Table:
         try:
-            return pq.ParquetFile(pa.BufferReader(self.read(name))).read()
+            return pq.ParquetFile(arrow_file(self.read(name))).read()
         except pa.ArrowInvalid:
             raise DamagedError(f"{quote(self.location / name)} isn't Parquet. {MEND}") from None
 

@@ -217,8 +217,9 @@ class BaseScheme(Settings):
 
     def describe_with_sizes(self) -> str:
         sizes = None if self.divides_columns else describe_sizes(getattr(self, "sizes", None))
-        share = f" Of each device's rows, {self.pooled_share * 100:.4g}% followed the mix of the rows being shared." * bool(
-            self.pooled_share
+        share = (
+            f" Of each device's rows, {self.pooled_share * 100:.4g}% followed the mix of the rows being shared."
+            * bool(self.pooled_share)
         )
         return self.describe() + (f" Planned device sizes were {sizes}." if sizes else "") + share
 

@@ -72,6 +72,7 @@ def test_the_readme_command_runs_on_the_embedded_server(project):
     ("words", "cause"),
     [(["--source", "none.parquet"], "none.parquet"), (["--scheme", "classes_per_device=4"], "3 classes")],
 )
+@pytest.mark.extra
 def test_a_refusal_is_one_message_and_exit_2(prefect_env, project, words, cause):
     done = command("noniid-flow", "examples/iris.yaml", *words, cwd=project, **prefect_env)
     assert done.returncode == 2 and "Traceback" not in done.stderr and done.stderr.count(cause) == 1, done.stderr

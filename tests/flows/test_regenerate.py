@@ -39,7 +39,9 @@ def flow(api):
     return call
 
 
-@pytest.mark.parametrize("name", ["qp", "dirichlet", "owner", "feature"])
+@pytest.mark.parametrize(
+    "name", ["qp", *(pytest.param(name, marks=pytest.mark.extra) for name in ("dirichlet", "owner", "feature"))]
+)
 def test_the_flow_publishes_the_version_that_the_library_does(flow, tmp_path, name):
     keys = recipe(tmp_path, sample(), scheme=HORIZONTAL_SCHEMES[name], holdout=0.2, id_column="id")
     version, summary = flow(Recipe(**keys))
@@ -69,6 +71,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("seed,damage", list(enumerate(DAMAGE.values(), 20)), ids=DAMAGE)
+@pytest.mark.extra
 def test_a_damaged_cache_entry_is_computed_again(flow, prefect_env, tmp_path, seed, damage):
     storage = Path(prefect_env["PREFECT_HOME"]) / "storage"
     before = set(storage.glob("*"))

@@ -77,6 +77,7 @@ def test_an_unreachable_server_is_named_without_its_password(failure, words):
         (read_only(prefect.__version__), ["--serve"], "403 Forbidden"),
     ],
 )
+@pytest.mark.extra
 def test_a_server_that_will_not_do_is_one_message(failure, answer, words, cause):
     with answering(answer) as url:
         assert cause in failure(*words, PREFECT_API_URL=url)
@@ -91,6 +92,7 @@ def test_a_server_that_will_not_do_is_one_message(failure, answer, words, cause)
         ("PREFECT_SERVER_EPHEMERAL_ENABLED", "false", "forbid a temporary server"),
     ],
 )
+@pytest.mark.extra
 def test_a_bad_setting_is_named_and_its_value_is_not(failure, name, value, cause):
     assert cause in failure(**{name: value})
 

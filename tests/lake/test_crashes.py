@@ -39,6 +39,7 @@ def test_death_at_each_step_leaves_a_whole_lake_that_the_next_run_tidies(tmp_pat
     assert seen == {11, 22, 12}, "deaths fell before the commit, before the prune and after it"
 
 
+@pytest.mark.extra
 def test_death_at_an_s3_request_leaves_a_whole_lake_that_the_next_run_tidies(s3):
     # The request that the writer dies on still arrives.
     last_words = (

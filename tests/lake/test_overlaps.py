@@ -28,6 +28,7 @@ def race(work, arguments, read):
     assert reads and set(codes) == {0}
 
 
+@pytest.mark.parametrize("anywhere", ["disk", pytest.param("s3", marks=pytest.mark.extra)], indirect=True)
 def test_eight_real_runs_lose_no_version_and_a_reader_sees_only_whole_ones(any_lake, tmp_path):
     plan = recipe(Location(str(tmp_path)), any_lake.location)
     noniid_lib.run(plan, seed=99)

@@ -42,6 +42,12 @@ def test_reading_a_device_loads_no_heavy_library(lake, shards):
     assert not {"polars", "pandas", "scipy", "pyarrow.compute"} & set(loaded)
 
 
+@pytest.mark.extra
+def test_a_process_that_has_just_read_a_device_exits_cleanly(lake, shards):
+    code = "import sys, noniid_lib; noniid_lib.open_shards(sys.argv[1]).device(2)"
+    assert {subprocess.call([sys.executable, "-c", code, lake.location.url]) for _ in range(30)} == {0}
+
+
 def test_a_device_without_rows_is_an_empty_table(shards):
     assert shards.device(10, "test") == shards.device(0) == shards.device(2).slice(0, 0)
 

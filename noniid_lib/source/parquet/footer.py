@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from noniid_lib.errors import NotReadyError, RequestError, StaleRunError, listing, printable, quote
 from noniid_lib.polars_guards import panics_as_errors
 from noniid_lib.source.finding.listing import MAGIC
+from noniid_lib.storage.in_memory_files import arrow_file
 from noniid_lib.storage.location import Entry
 from noniid_lib.threads import in_threads
 
@@ -56,7 +57,7 @@ def reading(entry: Entry, contents: bytes | None = None) -> Iterator[pa.NativeFi
     contents = contents or small_contents(entry)
     try:
         if contents:
-            yield pa.BufferReader(contents)
+            yield arrow_file(contents)
         else:
             with entry.location.open() as file:
                 yield file
