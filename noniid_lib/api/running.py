@@ -1,5 +1,6 @@
 """Running a recipe."""
 
+import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar, overload
@@ -56,6 +57,10 @@ def rehearse(recipe: Recipe, show: Callable[[Outcome], Shown]) -> dict[str, Show
 
     def decide(job: steps.Job) -> Shown:
         check_exports(job)
+        if job.lineage and job.lineage.held:
+            logging.getLogger("noniid").warning(
+                "This recipe is held, so a run publishes nothing until `noniid resume`."
+            )
         return show(steps.decide(job))
 
     return steps.for_each_setting(local, decide, partial(steps.open_job, writes=False))

@@ -20,7 +20,8 @@ def choose_phases(assignment: Assignment, asked: Phases) -> Ints:
     counts, places = assignment.counts, assignment.places
     keys, rng = counts.keys.with_labels, stream(counts.method.seed, "phases")
     how = f"{asked.count} by {asked.by or ('time' if counts.method.time_column else 'chance')}"
-    stored = counts.earlier.kept.get("phases") if counts.earlier else None
+    before = counts.pins.parent.rows if counts.pins else None
+    stored = counts.stored("phases") if before is not None and PHASE in before.columns else None
     phase: Ints = np.full(len(keys), NOWHERE, np.int8)
     if stored is not None and stored["how"][0] != how:
         assignment.notes.append(Note("phases", f"The phases were drawn again, as there were {stored['how'][0]}."))

@@ -23,7 +23,8 @@ def set_aside(method: Method, keys: Keys, earlier: StoredPlaces | None) -> Class
             f"time_column: {{column: {quote(method.time_column.column)}, rolling: true}}. Or set extend: false."
         )
     if pins and method.subsample and not method.scheme.moves_old_rows:
-        counts = counts.with_thinned((pins.row >= 0) & (pins.places.split == NOWHERE) & (keys.origin == 0))
+        known = pins.row >= 0 if keys.groups is None else (pins.row >= 0) | (pins.group >= 0)[keys.groups.codes]
+        counts = counts.with_thinned(known & (pins.places.split == NOWHERE) & (keys.origin == 0))
     if method.server_holdout:
         counts = replace(counts, settled=with_server_rows(counts, method.server_holdout))
     return thin(counts, method.subsample) if method.subsample else counts

@@ -37,14 +37,15 @@ class Splits:
                 f"server_holdout names the split {quote(method.server_holdout)}, but the source has only "
                 f"{listing(sources)}. Name another, or give a share of the train rows, such as 0.1."
             )
+        own = method.scheme.own_splits
         fed = list(method.by_split(dict.fromkeys(sources, 0)))
         made = {*holdout, *[UNSEEN] * bool(method.holdout_devices), *[SERVER] * bool(method.server_holdout)}
-        if both := {*made, method.server_source} & {*method.scheme.own_splits}:
+        if both := (made & own.keys()) | ({method.server_holdout} & {*own.values()}):
             raise RequestError(
                 f"the {method.scheme.kind} scheme fills the split {min(map(str, both))} itself, so leave out the "
                 "holdout key that names it."
             )
-        every = {*made, *fed, *method.scheme.own_splits}
+        every = {*made, *fed, *own}
         with_devices = (TRAIN, *sorted(every - {TRAIN, SERVER}))
         names = (*with_devices, SERVER) if SERVER in every else with_devices
         given = method.min_rows if isinstance(method.min_rows, dict) else {TRAIN: method.min_rows}

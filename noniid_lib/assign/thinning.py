@@ -16,6 +16,7 @@ from noniid_lib.counts.table import Table
 from noniid_lib.errors import InfeasibleError, counted
 from noniid_lib.id_hashes import hash_ids, row_hashes
 from noniid_lib.notes import Note
+from noniid_lib.places import NOWHERE
 from noniid_lib.randomness import Hashes, salted, stream
 from noniid_lib.recipe.heterogeneity import Subsample
 from noniid_lib.settings import amount_of
@@ -24,6 +25,8 @@ from noniid_lib.settings import amount_of
 def thin(counts: ClassCounts, asked: Subsample) -> ClassCounts:
     keys, free = counts.keys, np.zeros(len(counts.keys), bool)
     free[counts.free(0)] = True
+    if counts.pins:  # rows that the server releases have been published
+        free &= counts.pins.places.split == NOWHERE
     label, hashes = _classes_and_hashes(counts)
     if (stored := counts.stored("thinning")) is None:
         wanted = _wanted(asked, count_by(label[free], counts.columns), stream(counts.method.seed, "subsample"))

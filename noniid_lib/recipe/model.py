@@ -363,5 +363,5 @@ def check_source_splits(method: Method, names: list[str]) -> None:
     for name in names:
         if _split_name(name) != name:
             raise RequestError(f"write the split {quote(name)} in lower case")
-        if name in (method.holdout or {}):
+        if name in (method.holdout or {}) and name != method.server_source:
             raise RequestError(f"both source and holdout give the split {name}; rename one, or leave one out")

@@ -34,7 +34,7 @@ class Given(RowScheme):
     """Follow a file that lists each device's rows, such as the split that a paper published."""
 
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("id_column", "group_column", "proportions_from", "within"), _BY_POSITION
+        ("id_column", "group_column", "proportions_from", "within", "subsample"), _BY_POSITION
     )
     path_keys = ("indices",)
     fewer_devices = "list more rows for them"
@@ -64,7 +64,7 @@ class Given(RowScheme):
         rows = {name: both for name, both in rows.items() if len(both[0])}
         if TRAIN not in rows or len(rows) > MAX_SPLITS:
             raise RequestError(f"indices must list train rows, and at most {MAX_SPLITS} splits.")
-        splits = {name: _source_of(name, said.get(name), around.source_rows) for name in rows}
+        splits = {name: _source_of(name, said, around.source_rows) for name in rows}
         devices = 1 + max(max(listed.positions[name]) for name in rows)
         added = tuple(key for key in (PHASE, OBSERVED) if key in listed.facts.get("added", ()))
         read = _GivenPlaces(_placed(listed, rows, splits, around.source_rows), devices, added)
@@ -114,10 +114,10 @@ def _check_source(facts: Mapping[str, Any], around: Surroundings) -> None:
         )
 
 
-def _source_of(split: str, said: object, sources: Mapping[str, int]) -> str:
+def _source_of(split: str, all_said: Mapping[str, Any], sources: Mapping[str, int]) -> str:
     if not re.fullmatch(SPLIT_NAME, split):
         raise RequestError(f"indices has the key {quote(split)} beside train, and that can't name a split. Remove it.")
-    own = split if split in sources else TRAIN
+    said, own = all_said.get(split), split if split in sources and split != all_said.get(SERVER) else TRAIN
     if said not in (None, own) and not (split == SERVER and said in sources):
         raise RequestError(
             f"indices takes its {split} rows from the source split {quote(said)}, but the source has "

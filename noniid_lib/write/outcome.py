@@ -82,7 +82,14 @@ class Outcome:
             if numeric or not self.earlier
             else dict(zip(self.earlier.classes, self.earlier.class_names, strict=True))
         )
-        return earlier | dict(zip(classes.keys, classes.names, strict=True))
+        names = earlier | dict(zip(classes.keys, classes.names, strict=True))
+        if self.earlier and pa.types.is_integer(kind) and classes.names != classes.keys and not self.method.bins:
+            # A named class that is gone keeps its place, so that a label still finds its name by position.
+            names = dict(zip(self.earlier.classes, self.earlier.class_names, strict=True)) | names
+            if all(key.removeprefix("-").isdecimal() for key in names):
+                return {key: names[key] for key in sorted(names, key=int)}
+            return dict(zip(classes.keys, classes.names, strict=True))
+        return names
 
     @cached_property
     def class_numbers(self) -> list[int] | None:

@@ -1,5 +1,8 @@
+import json
+
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -289,3 +292,14 @@ def test_an_edited_sweep_does_not_start_afresh_beside_its_lineage(tmp_path, edit
     with pytest.raises(RequestError, match="sweep's keys have changed"):
         run(keys, sweep=edited)
     assert len(run(keys, sweep={"seed": [0, 1], "alpha": [1]})) == 2
+
+
+def test_a_named_class_that_is_gone_keeps_its_place_among_the_names(tmp_path):
+    features = {"info": {"features": {"y": {"_type": "ClassLabel", "names": list("abcde")}}}}
+    keys = recipe(tmp_path, sample(), id_column="id")
+    for kept in ([0, 1, 2, 3], [0, 2, 3, 4]):
+        table = sample().filter(pl.col("y").is_in(kept)).to_arrow()
+        pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps(features)}), keys["source"])
+        version = run(keys)
+    assert version.manifest.class_names == list("abcde") and audit(version, against_source=True) == []
+    assert set(open_shards(version).rows().to_numpy("x")[1]) == {0, 2, 3, 4}

@@ -41,3 +41,12 @@ def test_it_is_published_extended_guarded_and_replayed(tmp_path):
 def test_a_split_that_cannot_go_is_refused(name, cause):
     with pytest.raises(RequestError, match=cause):
         partition(sample(), label="y", scheme=DIRICHLET, server_holdout=name)
+
+
+def test_devices_may_hold_out_a_split_of_that_name_and_given_follows_it(tmp_path):
+    source = {name: save(TABLES[name], tmp_path / f"{name}.parquet") for name in ("train", "test")}
+    keys = {"source": source, "label": "y", "dest": tmp_path / "lake"}
+    first = run(keys, scheme=DIRICHLET, server_holdout="test", holdout=0.25, export={"indices": tmp_path / "out"})
+    assert shards(first).filter(split="test")["id"].max() < 1200
+    again = run(keys, scheme={"kind": "given", "indices": tmp_path / "out" / "split.json"})
+    assert places(again).equals(places(first))

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -5,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from noniid_lib import RequestError, partition, run
+from noniid_lib import RequestError, partition, replay, run
 from noniid_lib.api.audit import audit
 from tests.heterogeneity.tables import TOPICS, notes, split, table
 from tests.samples import CHECKOUT, DIRICHLET, recipe, shards
@@ -210,3 +211,26 @@ def test_a_group_across_the_cut_in_time_stays_in_train_to_meet_its_floor():
         FRAME[:12], None, {**IID, "devices": 1}, time_column="id", holdout=0.5, group_column="patient", min_rows=7
     )
     assert rows["split"].to_list() == ["train"] * 9 + ["test"] * 3
+
+
+def test_a_copy_from_two_files_does_not_draw_its_phases_again(tmp_path):
+    first = run(recipe(tmp_path, FRAME, id_column="id", phases=3))
+    (tmp_path / "paper").mkdir()
+    for name in ("manifest.json", "assignment.parquet"):
+        shutil.copy(f"{first.location}/{name}", tmp_path / "paper")
+    replay(tmp_path / "paper", tmp_path / "copy")
+    with pytest.raises(RequestError, match=r"lacks phases\.parquet"):
+        run(recipe(tmp_path, table(1900), id_column="id", phases=3), dest=tmp_path / "copy")
+
+
+def test_subsample_keeps_the_rows_that_a_rolling_server_releases(tmp_path):
+    keys = {"id_column": "id", "time_column": {"column": "t", "rolling": True}, "server_holdout": 99, "subsample": 0.5}
+    before, after = (set(shards(run(recipe(tmp_path, table(rows), **keys)))["id"]) for rows in (600, 1200))
+    assert before < after
+
+
+def test_a_group_that_subsample_dropped_stays_out_when_its_class_changes(tmp_path):
+    keys = {"id_column": "id", "group_column": "g", "subsample": {"long_tail": 10}}
+    frames = [table(rows).with_columns(g=pl.col("id") % 150) for rows in (450, 1600)]
+    before, after = (set(shards(run(recipe(tmp_path, frame, **keys)))["g"]) for frame in frames)
+    assert before == after
