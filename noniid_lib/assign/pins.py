@@ -171,8 +171,9 @@ def _emptied(before: Places, moved: Bools) -> tuple[int, str] | None:
 
 def check_owner_moves(before: Places, after: Places) -> None:
     """A placeholder for the owner takes rows onto or off the unseen devices, which their return wouldn't undo."""
-    moved = (before.split != NOWHERE) & (after.split != NOWHERE) & (before.split != after.split)
-    if emptied := _emptied(before, moved):
+    both = (before.split != NOWHERE) & (after.split != NOWHERE)
+    many = np.count_nonzero(both & (before.device != after.device)) > _MOST_MOVED * np.count_nonzero(both)
+    if many and (emptied := _emptied(before, both & (before.split != after.split))):
         raise RequestError(
             f"rows have changed owner since the earlier version, and following them would move {emptied[1]}, to "
             f"another split. Check the owner column. {_GO_BACK}"

@@ -181,7 +181,7 @@ def replace(url: str, data: bytes, _scratch: str) -> None:
 
 def create(url: str, data: bytes, scratch: str) -> bool:
     if url.startswith("s3:") and (server := (split_url(url)[0], settings_now())) not in _conditional:
-        _check_conditional_writes(scratch)
+        _check_conditional_writes(scratch if scratch.startswith("s3:") else url.rpartition("/")[0])
         _conditional.add(server)
     # An earlier attempt may have succeeded, and its answer been lost.
     return _put_new(url, data) or read(url) == data

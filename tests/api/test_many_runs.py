@@ -63,6 +63,7 @@ class Lineage:
     version: str | None = None
     places: dict = field(default_factory=dict)
     """The last device and split of every id ever published."""
+    sites: dict = field(default_factory=dict)
     folds: dict = field(default_factory=dict)
     fold_count: int | None = None
     numbers: dict = field(default_factory=dict)
@@ -172,7 +173,8 @@ class Study:
         try:
             version = run(recipe | {"source": paths, "dest": self.folder / "lake"})
         except RequestError as error:
-            assert "over a tenth" in str(error) and self.may_move_a_tenth(frame, lineage), f"refused: {error}"
+            justified = self.a_tenth_changed_owner if "changed owner" in str(error) else self.may_move_a_tenth
+            assert "over a tenth" in str(error) and justified(frame, lineage), f"refused: {error}"
             return
         written = shards(version)
         self.check_kind(written, frame, lineage)
@@ -186,6 +188,7 @@ class Study:
         self.check_what_models_see(version, lineage)
         lineage.version, lineage.fold_count = version.id, recipe["folds"]
         lineage.places |= {row["id"]: (row["device"], row["split"]) for row in rows}
+        lineage.sites |= {row["id"]: row["site"] for row in rows}
         lineage.folds = {row["id"]: row["fold"] for row in rows}
         self.history.append((recipe["seed"], copy.deepcopy(lineage)))
 
@@ -229,6 +232,11 @@ class Study:
             if number in lineage.places and (place := self.old_place(number, lineage)):
                 parts[self.rows[number]["patient"] if self.recipe["group_column"] else number][place] += 1
         return parts
+
+    def a_tenth_changed_owner(self, frame, lineage):
+        on_devices = {number for number, (device, _) in lineage.places.items() if device is not None}
+        known = frame.filter(pl.col("id").is_in(on_devices)).select("id", "site").rows()
+        return sum(lineage.sites[number] != site for number, site in known) > len(known) / 10
 
     def may_move_a_tenth(self, frame, lineage):
         held, torn = Counter(), Counter()

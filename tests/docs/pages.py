@@ -7,7 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-BLOCK = re.compile(r"^( *)```(\w+)(?: title=\"(.+)\")?\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^( *)```(\w+)(?: title=\"([^\"]+)\")?\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
 # .ci/run and the packaging tests run these as they stand.
 RUN_ELSEWHERE = re.compile(r"^(uv run pytest|pip install).*$", re.MULTILINE)
 

@@ -50,7 +50,7 @@ def test_a_cluster_of_its_own_writes_the_same_bytes(keys):
     assert_same_as_local(run(keys, executor="dask"), keys)
 
 
-@pytest.mark.parametrize("stage", ["scatter", "gather"])
+@pytest.mark.parametrize("stage", ["sortintobuckets", "writebucket"])
 def test_a_worker_killed_midway_changes_nothing(keys, cluster, stage):
     from distributed import Client
     from distributed.diagnostics.plugin import SchedulerPlugin
@@ -80,7 +80,8 @@ def test_no_row_passes_through_the_driver(keys, cluster, monkeypatch):
             yield batch
 
     monkeypatch.setattr(pieces.Span, "batches", counting)
-    monkeypatch.delattr(digest, "reading")
+    reading = digest.reading  # hashing calls it with one argument, and opening a footer with two
+    monkeypatch.setattr(digest, "reading", lambda entry, contents: reading(entry, contents))
     monkeypatch.delattr(Location, "read_range")
     version = run(keys, executor="dask", scheduler=cluster.scheduler_address)
     assert sum(skew.rows for skew in version.manifest.splits.values()) == 200_000 and 0 < sum(decoded) <= 48
@@ -89,7 +90,7 @@ def test_no_row_passes_through_the_driver(keys, cluster, monkeypatch):
 def test_rows_reach_their_buckets_in_levels_on_a_cluster(keys, cluster, monkeypatch):
     monkeypatch.setattr(budget, "_FAN_OUT", (2, 2))
     version = run(keys, executor="dask", scheduler=cluster.scheduler_address)
-    assert "refine" in cluster.scheduler.task_prefixes
+    assert "sortfurther" in cluster.scheduler.task_prefixes
     assert_same_as_local(version, keys)
 
 
