@@ -1,8 +1,10 @@
 """prefect.yaml and noniid-flow, as their own processes."""
 
 import json
+import re
 import shutil
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -83,6 +85,8 @@ def test_serving_schedules_without_a_pool_or_a_server(background, project):
     words = ["--serve", "examples/iris.yaml", "--cron", "* * * * *"]
     with background("noniid-flow", *words, env={"PREFECT_HOME": str(project / "home")}) as serving:
         eventually((project / "examples/lake/iris/latest.json").exists, seconds=200)
+        eventually(lambda: re.search("Flow run '.*' - Finished", (project / "noniid-flow.log").read_text()))
+        time.sleep(5)  # for its process to end, which Prefect 3.7 must not be interrupted in
     log = Path(project / "noniid-flow.log").read_text()
     assert serving.returncode == 0 and "Traceback" not in log
     port = int(log.split("127.0.0.1:")[1].split("/")[0])
