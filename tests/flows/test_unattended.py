@@ -24,6 +24,7 @@ def announced(upstream, dest):
     return [event["payload"]["version"] for event in stored(upstream, {"prefect.resource.id": f"noniid.lake.{dest}"})]
 
 
+@pytest.mark.extra
 def test_a_lost_event_is_delivered_by_the_next_run_before_it_prunes(proxy, upstream, tmp_path):
     from noniid_flows.regenerate import regenerate
 
