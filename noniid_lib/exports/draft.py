@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from pathlib import Path
 from typing import Protocol
 
@@ -87,11 +86,6 @@ class Draft:
             name: own.device_totals() for name, own in self.shards.version.skew_counts().items()
         }
         return self._sizes[split]
-
-    def source_split(self, split: str) -> str:
-        """The split of the source within which `shards.indices` counts this split's positions."""
-        rows, (_, first) = self.manifest.source_rows, self.shards.version.row_index.splits[split]
-        return dict(zip(accumulate(rows.values(), initial=0), rows, strict=False))[first]
 
     def each_shard(self, splits: Iterable[str] | None = None) -> Iterator[tuple[str, int | None]]:
         """Each split and device, empty ones too, with progress shown. The server's split has one, of device None."""

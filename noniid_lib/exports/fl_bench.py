@@ -18,7 +18,6 @@ from noniid_lib.exports.positions import (
     KnownDataset,
     check_order,
     refuse_relabelled,
-    source_of,
 )
 from noniid_lib.exports.samples import ClassifierData
 from noniid_lib.places import TRAIN
@@ -75,7 +74,9 @@ def _point_to_known(draft: Draft, known: KnownDataset, devices: list[int], split
     refuse_relabelled(draft, f"FL-bench's {known.name}", _WITH_ROWS)
     if draft.to.options():
         raise RequestError(f"FL-bench loads its own {known.name}, so leave out features and image; or {_WITH_ROWS}.")
-    sizes = {source: draft.manifest.source_rows[source] for source in (source_of(draft, split) for split in splits)}
+    sizes = {
+        source: draft.manifest.source_rows[source] for source in (draft.manifest.source_of(split) for split in splits)
+    }
     train, test = known.train_rows, known.test_rows
     if sizes not in ({TRAIN: train}, {TRAIN: train + test}, {TRAIN: train, TEST: test}):
         found = series([f"{rows:,} {source} rows" for source, rows in sizes.items()])
@@ -85,7 +86,9 @@ def _point_to_known(draft: Draft, known: KnownDataset, devices: list[int], split
         )
     check_order(draft, known, sum(sizes.values()) > train, _WITH_ROWS)
     return {
-        (split, client): (draft.shards.indices(device, split) + train * (source_of(draft, split) == TEST)).tolist()
+        (split, client): (
+            draft.shards.indices(device, split) + train * (draft.manifest.source_of(split) == TEST)
+        ).tolist()
         for split, client, device in each_client(draft, devices, splits)
     }
 

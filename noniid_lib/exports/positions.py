@@ -35,11 +35,6 @@ CIFAR100 = KnownDataset(
 )
 
 
-def source_of(draft: Draft, split: str) -> str:
-    """The named source that a split's positions are in."""
-    return draft.manifest.source_of(split)
-
-
 def refuse_relabelled(draft: Draft, trainer: str, way_out: str) -> None:
     if draft.manifest.recipe.relabel:
         raise RequestError(
@@ -70,7 +65,7 @@ def _classes_at(draft: Draft, places: list[tuple[str, int]]) -> dict[tuple[str, 
     """The class of each row, by its source and position. Rows that are in no shard or have no label are left out."""
     found: dict[tuple[str, int], int] = {}
     for split in draft.shards.splits:
-        source = source_of(draft, split)
+        source = draft.manifest.source_of(split)
         wanted = [at for name, at in places if name == source]
         for device in [None] if split == SERVER else range(draft.shards.devices):
             positions = draft.shards.indices(device, split)

@@ -45,7 +45,7 @@ def write(draft: Draft) -> None:
         "source": manifest.recipe.with_source().get("source"),
         "source_digest": record.pop("source_digest"),
         "recipe": manifest.recipe.record(),
-        "positions_in": {split: draft.source_split(split) for split in manifest.splits},
+        "positions_in": {split: manifest.source_of(split) for split in manifest.splits},
         "manifest": record,
     }
     indices: dict[str, dict[str, Ints]] = {split: {} for split in shards.splits}
